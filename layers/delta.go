@@ -1,0 +1,47 @@
+package layers
+
+import . "github.com/gomlx/gomlx/core/graph"
+
+// DeltaMatrix is a base matrix with the row and column waves of a surface,
+// arranged for DeltaLinear. Make it once for all the passes that share it.
+type DeltaMatrix struct {
+	// Joined is the base with the waves of its longer side attached, so that the
+	// larger of input and output is read or written only once.
+	Joined *Node
+	// Columns [order, in] is set when the row waves are attached, and Rows
+	// [out, order] when the column waves are. Without a surface both are nil.
+	Columns, Rows *Node
+}
+
+// NewDeltaMatrix joins base [out, in] with rows [out, order] and columns
+// [in, order]. With nil waves it is the base alone.
+func NewDeltaMatrix(base, rows, columns *Node) DeltaMatrix {
+	if rows == nil {
+		return DeltaMatrix{Joined: base}
+	}
+	rows, columns = ConvertDType(rows, base.DType()), Transpose(ConvertDType(columns, base.DType()), 0, 1)
+	if dim(base, 0) > dim(base, 1) {
+		return DeltaMatrix{Joined: Concatenate([]*Node{base, rows}, 1), Columns: columns}
+	}
+	return DeltaMatrix{Joined: Concatenate([]*Node{base, columns}, 0), Rows: rows}
+}
+
+// DeltaLinear multiplies x [..., in] by base + ΔW without building ΔW:
+//
+//	base·x + rows·(scale ⊙ (columnsᵀ·x))
+//
+// Scale weighs the harmonics: [order] for all tokens alike, or [..., order] for
+// each token. It is ignored when m has no surface.
+func DeltaLinear(x *Node, m DeltaMatrix, scale *Node) *Node {
+	scaled := func(z *Node) *Node {
+		return ConvertDType(Mul(ConvertDType(z, scale.DType()), ExpandLeftToRank(scale, z.Rank())), z.DType())
+	}
+	switch {
+	case m.Columns != nil:
+		return Linear(Concatenate([]*Node{x, scaled(Linear(x, m.Columns))}, -1), m.Joined)
+	case m.Rows != nil:
+		parts := Chunks(Linear(x, m.Joined), dim(m.Rows, 0), dim(m.Rows, 1))
+		return Add(parts[0], Linear(scaled(parts[1]), m.Rows))
+	}
+	return Linear(x, m.Joined)
+}

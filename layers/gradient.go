@@ -1,0 +1,104 @@
+package layers
+
+import (
+	"reflect"
+
+	"github.com/gomlx/gomlx/core/autodiff"
+	. "github.com/gomlx/gomlx/core/graph"
+)
+
+// WithGradient returns y with a hand-written gradient: given the gradient dy
+// of y, backward returns that of each input. Nothing else that y was computed
+// from gets a gradient through it.
+func WithGradient(y *Node, inputs []*Node, backward func(dy *Node) []*Node) *Node {
+	return intercept(inputs, backward, func(inputs []*Node) *Node {
+		// Autodiff visits only what the result depends on, so the result depends
+		// on one element of each input, in a branch that is never taken.
+		hook := ScalarZero(y.Graph(), y.DType())
+		for _, input := range inputs {
+			first := Slice(input, AxisElem(0).Spacer())
+			hook = Add(hook, ConvertDType(Reshape(first), y.DType()))
+		}
+		return Where(Const(y.Graph(), true), StopGradient(y), hook)
+	})
+}
+
+// intercept returns forward(inputs), and replaces the gradients that reach the
+// inputs through it by those of backward. GoMLX's custom gradients take a single
+// input, so one on the result computes them all, and one on each input hands
+// over its own. What autodiff builds in between is never run.
+func intercept(inputs []*Node, backward func(dy *Node) []*Node, forward func([]*Node) *Node) *Node {
+	var gradients []*Node
+	wrapped := make([]*Node, len(inputs))
+	for i, input := range inputs {
+		wrapped[i] = IdentityWithCustomGradient(input, func(_, _ *Node) *Node { return gradients[i] })
+	}
+	return IdentityWithCustomGradient(forward(wrapped), func(_, dy *Node) *Node {
+		gradients = backward(dy)
+		return dy
+	})
+}
+
+// Recompute returns f(inputs) and keeps none of f's intermediate values: the
+// backward pass calls f again. It trades time for memory and leaves every
+// gradient as it was.
+//
+// Inputs is a node, or a slice or struct that holds nodes in exported fields.
+// It should hold everything that f needs a gradient for. A node that f reaches
+// in another way still gets its gradient, but then f's values are kept.
+//
+// It replaces Node.Checkpoint, which gives wrong gradients around fused
+// attention and cannot replay hand-written ones.
+func Recompute[T any](inputs T, f func(T) *Node) *Node {
+	var nodes []*Node
+	mapFloats(reflect.ValueOf(inputs), func(n *Node) *Node {
+		nodes = append(nodes, n)
+		return n
+	})
+	forward := func(nodes []*Node) *Node {
+		return f(mapFloats(reflect.ValueOf(inputs), func(*Node) (next *Node) {
+			next, nodes = nodes[0], nodes[1:]
+			return next
+		}).Interface().(T))
+	}
+	return intercept(nodes, func(dy *Node) []*Node {
+		// The barrier keeps the compiler from reusing the first call's values,
+		// and from making the second call before dy is known.
+		held := OptimizationBarriers(append([]*Node{dy}, nodes...)...)
+		for i := range held {
+			held[i] = StopGradient(held[i])
+		}
+		dy, again := held[0], held[1:]
+		for i := range again {
+			again[i] = Identity(again[i])
+		}
+		// The gradient of the sum is discarded for dy, so that the backward pass is seeded exactly.
+		seeded := IdentityWithCustomGradient(forward(again), func(_, _ *Node) *Node { return dy })
+		return autodiff.Gradient(ReduceAllSum(seeded), again...)
+	}, forward)
+}
+
+// mapFloats copies v, passing each floating-point node in it through f.
+func mapFloats(v reflect.Value, f func(*Node) *Node) reflect.Value {
+	if node, ok := v.Interface().(*Node); ok && node != nil && node.DType().IsFloat() {
+		return reflect.ValueOf(f(node))
+	}
+	out := reflect.New(v.Type()).Elem()
+	out.Set(v)
+	switch v.Kind() {
+	case reflect.Struct:
+		for i := range v.NumField() {
+			if out.Field(i).CanSet() {
+				out.Field(i).Set(mapFloats(v.Field(i), f))
+			}
+		}
+	case reflect.Slice:
+		out.Set(reflect.MakeSlice(v.Type(), v.Len(), v.Len()))
+		fallthrough
+	case reflect.Array:
+		for i := range v.Len() {
+			out.Index(i).Set(mapFloats(v.Index(i), f))
+		}
+	}
+	return out
+}

@@ -1,0 +1,27 @@
+package layers
+
+import (
+	"github.com/gomlx/compute/dtypes"
+	. "github.com/gomlx/gomlx/core/graph"
+	"github.com/gomlx/gomlx/ml/nn"
+)
+
+const normEpsilon = 1e-6
+
+// RMSNorm scales the last axis of x to a mean square of 1, then multiplies it
+// by gain [channels], which may be nil. The statistics are kept in float32.
+func RMSNorm(x, gain *Node) *Node {
+	y := wide(x)
+	if gain != nil {
+		gain = ConvertDType(gain, y.DType())
+	}
+	if interpreted(x) {
+		return ConvertDType(nn.RMSNorm(y, gain, []int{x.Rank() - 1}, normEpsilon, 0, dtypes.InvalidDType), x.DType())
+	}
+	// nn.RMSNorm divides each element, where one reciprocal a row will do.
+	y = Mul(y, Rsqrt(AddScalar(ReduceAndKeep(Square(y), ReduceMean, -1), normEpsilon)))
+	if gain != nil {
+		y = Mul(y, ExpandLeftToRank(gain, y.Rank()))
+	}
+	return ConvertDType(y, x.DType())
+}

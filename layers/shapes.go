@@ -1,0 +1,79 @@
+package layers
+
+import (
+	"slices"
+
+	"github.com/gomlx/compute"
+	"github.com/gomlx/compute/dtypes"
+	. "github.com/gomlx/gomlx/core/graph"
+)
+
+// dim is the size of an axis, counted from the end when negative.
+func dim(x *Node, axis int) int { return x.Shape().Dim(axis) }
+
+// withLast is x's shape with its last axis replaced by the given ones.
+func withLast(x *Node, last ...int) []int {
+	return slices.Concat(x.Shape().Dimensions[:x.Rank()-1], last)
+}
+
+// span is positions [from, to) of one axis.
+func span(x *Node, axis, from, to int) *Node { return SliceAxis(x, axis, AxisRange(from, to)) }
+
+// padded adds zeros before and after one axis.
+func padded(x *Node, axis, before, after int) *Node {
+	if before == 0 && after == 0 {
+		return x
+	}
+	axes := make([]PadAxis, x.Rank())
+	axes[MustAdjustAxis(axis, x)] = PadAxis{Start: before, End: after}
+	return Pad(x, ScalarZero(x.Graph(), x.DType()), axes...)
+}
+
+// wide converts half precision to float32, and leaves wider types alone.
+func wide(x *Node) *Node {
+	if x.DType().IsHalfPrecision() {
+		return ConvertDType(x, dtypes.Float32)
+	}
+	return x
+}
+
+// interpreted reports whether x's graph runs on the Go backend. That backend
+// makes a pass over memory for each operator, so it is fastest with its own
+// compound operators, while XLA is fastest with simple ones that it can fuse.
+func interpreted(x *Node) bool {
+	return x.Graph().Backend().Capabilities().Operations[compute.OpTypeFusedRoPE]
+}
+
+// SplitHeads turns [..., heads·size] into [..., heads, size].
+func SplitHeads(x *Node, heads int) *Node { return Reshape(x, withLast(x, heads, dim(x, -1)/heads)...) }
+
+// MergeHeads turns [..., heads, size] into [..., heads·size].
+func MergeHeads(x *Node) *Node {
+	return Reshape(x, append(slices.Clone(x.Shape().Dimensions[:x.Rank()-2]), dim(x, -2)*dim(x, -1))...)
+}
+
+// Chunks cuts the last axis of x into consecutive parts of the given sizes.
+//
+// Its gradient is one concatenation. That of graph.Split pads every part back
+// to full size and adds them up.
+func Chunks(x *Node, sizes ...int) []*Node {
+	parts, gradients := make([]*Node, len(sizes)), make([]*Node, len(sizes))
+	x = IdentityWithCustomGradient(x, func(_, _ *Node) *Node {
+		defer clear(gradients)
+		for i, part := range parts {
+			if gradients[i] == nil {
+				gradients[i] = ZerosLike(part)
+			}
+		}
+		return Concatenate(gradients, -1)
+	})
+	from := 0
+	for i, size := range sizes {
+		parts[i] = IdentityWithCustomGradient(span(x, -1, from, from+size), func(_, dy *Node) *Node {
+			gradients[i] = dy
+			return dy
+		})
+		from += size
+	}
+	return parts
+}

@@ -1,0 +1,145 @@
+// Package arch says what a model is, so that one trainer, one decoder and one
+// file format serve every architecture, a user's own included.
+//
+// A model is a struct of settings with a forward pass. The pass asks for each
+// weight by name where it is needed; Weights lists them by tracing it once.
+package arch
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/gomlx/gomlx/core/graph"
+)
+
+// Model is an architecture with its settings. Implement it on a struct that
+// embeds Sizes; its exported fields are stored as the model's config.json.
+type Model interface {
+	// Architecture is the name under which the model is stored.
+	Architecture() string
+	// Dimensions comes from the embedded Sizes.
+	Dimensions() Sizes
+	// Forward maps tokens [batch, time] to hidden states [batch, time, width] and
+	// returns the output matrix [vocab, width] that turns those into logits.
+	// Training, scoring, decoding and probing all call it.
+	Forward(p Pass, tokens *graph.Node) (hidden, head *graph.Node)
+}
+
+// Sizes are the settings that every model has.
+type Sizes struct {
+	Context int `json:"context"` // the most tokens that the model sees at once
+	Vocab   int `json:"vocab"`   // training fills a zero in from the tokenizer
+}
+
+// Dimensions returns s.
+func (s Sizes) Dimensions() Sizes { return s }
+
+// Checker is a model that can say what is wrong with its settings.
+type Checker interface {
+	Check() error
+}
+
+// Packer is a model that keeps the documents of a row apart. Its Pass has Docs.
+type Packer interface {
+	SeparatesDocuments()
+}
+
+// Grower is a model that can gain layers and kernel width.
+type Grower interface {
+	// Size returns the present number of layers and kernel width.
+	Size() (layers, kernel int)
+	// Resized returns the model with another size. Every weight of the smaller
+	// of two sizes must be in the larger, with at most a longer last axis.
+	Resized(layers, kernel int) Model
+}
+
+// Check returns an error that names the first wrong setting of m.
+func Check(m Model) error {
+	sizes := m.Dimensions()
+	if err := Within(1, 1<<24, map[string]int{"context": sizes.Context, "vocab": sizes.Vocab}); err != nil {
+		return err
+	}
+	if checker, ok := m.(Checker); ok {
+		return checker.Check()
+	}
+	return nil
+}
+
+// Within returns an error for the first of the named settings outside [least, most].
+func Within(least, most int, settings map[string]int) error {
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		if value := settings[name]; value < least || value > most {
+			return fmt.Errorf("%s is %d; it must be from %d to %d", name, value, least, most)
+		}
+	}
+	return nil
+}
+
+// CheckHeads returns an error unless width divides into heads of an even size, as RoPE needs.
+func CheckHeads(width, heads int) error {
+	if width%(2*heads) != 0 {
+		return fmt.Errorf("width %d does not divide into %d heads of an even size; make it a multiple of %d, or change heads", width, heads, 2*heads)
+	}
+	return nil
+}
+
+// Settings returns the settings of m by their JSON keys.
+func Settings(m Model) (map[string]any, error) {
+	text, err := json.Marshal(m)
+	if err != nil {
+		return nil, err
+	}
+	var settings map[string]any
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	return settings, decoder.Decode(&settings)
+}
+
+// With returns a copy of m with the given settings changed, by their JSON keys.
+func With(m Model, changes map[string]any) (Model, error) {
+	settings, err := Settings(m)
+	if err != nil {
+		return nil, err
+	}
+	known := strings.Join(slices.Sorted(maps.Keys(settings)), ", ")
+	maps.Copy(settings, changes)
+	text, err := json.Marshal(settings)
+	if err != nil {
+		return nil, err
+	}
+	changed, value := shallowCopy(m)
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(value.Addr().Interface()); err != nil {
+		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			return nil, fmt.Errorf("the setting %s must be of type %s, not %s", wrong.Field, wrong.Type, wrong.Value)
+		}
+		return nil, fmt.Errorf("%s: %s; its settings are %s", m.Architecture(), strings.TrimPrefix(err.Error(), "json: "), known)
+	}
+	return changed.Interface().(Model), nil
+}
+
+// shallowCopy copies m, which may be a struct or a pointer to one, and returns
+// the copy with the struct in it. Slices and maps that JSON carries are left
+// out, because decoding into them would write through to the original.
+func shallowCopy(m Model) (model, value reflect.Value) {
+	original := reflect.Indirect(reflect.ValueOf(m))
+	value = reflect.New(original.Type()).Elem()
+	value.Set(original)
+	for _, field := range reflect.VisibleFields(value.Type()) {
+		shared := slices.Contains([]reflect.Kind{reflect.Slice, reflect.Map, reflect.Pointer}, field.Type.Kind())
+		if target, err := value.FieldByIndexErr(field.Index); err == nil && shared && target.CanSet() && field.Tag.Get("json") != "-" {
+			target.SetZero()
+		}
+	}
+	if reflect.TypeOf(m).Kind() == reflect.Pointer {
+		return value.Addr(), value
+	}
+	return value, value
+}

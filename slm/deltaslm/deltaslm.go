@@ -1,0 +1,92 @@
+// Package deltaslm is DeltaSLM: a few decoder layers, each run many times.
+// Pass l of a layer uses W_0 + ΔW_l, where ΔW_l is a slice of a learned surface,
+// and a sequence tracker bends that surface for each token.
+package deltaslm
+
+import (
+	. "github.com/gomlx/gomlx/core/graph"
+
+	"github.com/slmlab/slmlab/layers"
+	"github.com/slmlab/slmlab/slm/arch"
+)
+
+// Forward implements arch.Model.
+func (c Config) Forward(p arch.Pass, tokens *Node) (hidden, head *Node) {
+	table := p.Embedding("embedding", c.embeddingInit(), c.Vocab, c.Width, c.FrozenEmbedding)
+	var rotation *layers.Rotation
+	if c.RoPE {
+		rotation = p.Rotation(tokens, c.Width/c.Heads)
+	}
+	x := p.Dropout("embedding", layers.Embed(table, tokens, p.DType), c.Dropout) // [batch, time, width]
+	for i := range c.Passes {
+		x = c.stage(p.In("stages", i), i, rotation, x)
+	}
+	return layers.RMSNorm(x, p.Gain("final_norm.weight", c.Width)), table
+}
+
+// stage runs one decoder layer for all of its passes.
+func (c Config) stage(p arch.Pass, index int, rotation *layers.Rotation, x *Node) *Node {
+	m := c.matrices(p, index)
+	layer := decoder{
+		AttentionNorm: p.Gain("attention_norm.weight", c.Width),
+		MLPNorm:       p.Gain("mlp_norm.weight", c.Width),
+		QKV:           joined(m["query"], m["key"], m["value"]),
+		Output:        joined(m["output"]),
+		Up:            joined(m["up"]),
+		Down:          joined(m["down"]),
+		config:        c,
+		rotation:      rotation,
+	}
+	if c.Tracker {
+		p := p.In("tracker")
+		layer.Multipliers = p.Track(c.tracker(p), x)
+	}
+	depths := layers.Grid(x.Graph(), c.Passes[index])
+	attention, up, down := m["output"].Scales(depths), m["up"].Scales(depths), m["down"].Scales(depths)
+	for l := range c.Passes[index] {
+		layer.AttentionScale, layer.UpScale, layer.DownScale = row(attention, l), row(up, l), row(down, l)
+		x = arch.Apply(p.In("passes", l), layer, x)
+	}
+	return x
+}
+
+// decoder is a stage's layer at one depth.
+type decoder struct {
+	AttentionNorm, MLPNorm             *Node
+	QKV, Output, Up, Down              layers.DeltaMatrix
+	AttentionScale, UpScale, DownScale *Node // [order]: each surface's harmonics at this depth
+	Multipliers                        *Node // [batch, time, order], or nil without a tracker
+	config                             Config
+	rotation                           *layers.Rotation
+}
+
+func (d decoder) Forward(p arch.Pass, x *Node) *Node {
+	c := d.config
+	qkv := layers.Chunks(d.linear(layers.RMSNorm(x, d.AttentionNorm), d.QKV, d.AttentionScale), c.Width, c.Width, c.Width)
+	q := layers.RoPE(layers.RMSNorm(layers.SplitHeads(qkv[0], c.Heads), nil), d.rotation)
+	k := layers.RoPE(layers.RMSNorm(layers.SplitHeads(qkv[1], c.Heads), nil), d.rotation)
+	v := layers.SplitHeads(qkv[2], c.Heads) // [batch, time, heads, head size]
+	attended := layers.MergeHeads(p.Attend(q, k, v))
+	x = Add(x, p.Dropout("attention", d.linear(attended, d.Output, d.AttentionScale), c.Dropout))
+
+	halves := layers.Chunks(d.linear(layers.RMSNorm(x, d.MLPNorm), d.Up, d.UpScale), c.Hidden, c.Hidden)
+	y, gate := layers.SwiGLU(halves[0], halves[1])
+	p.Record("gate", gate)
+	return Add(x, p.Dropout("mlp", d.linear(y, d.Down, d.DownScale), c.Dropout))
+}
+
+// linear multiplies x by a matrix as it is at this depth, for each token.
+func (d decoder) linear(x *Node, m layers.DeltaMatrix, scale *Node) *Node {
+	if d.Multipliers != nil {
+		scale = Mul(d.Multipliers, ExpandLeftToRank(scale, 3))
+	}
+	return layers.DeltaLinear(x, m, scale)
+}
+
+// row returns row i of x, or nil for nil.
+func row(x *Node, i int) *Node {
+	if x == nil {
+		return nil
+	}
+	return Squeeze(SliceAxis(x, 0, AxisElem(i)), 0)
+}

@@ -1,0 +1,37 @@
+//go:build linux && amd64 && cgo && !cpuonly
+
+package device
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gomlx/compute"
+	"github.com/gomlx/go-xla/compute/xla"
+	"github.com/gomlx/go-xla/pjrt"
+)
+
+// Linked reports whether this build can use CUDA.
+const Linked = true
+
+// xlaFlags come before the user's own XLA_FLAGS, which therefore win.
+var xlaFlags = []string{
+	"--xla_gpu_enable_triton_gemm=false", // compiles faster, and cuBLAS runs as fast
+}
+
+func installedPlugin() string { return pjrt.AvailablePlugins()[CUDA] }
+
+// loadPlugin names the plugin by its path: the bare backend "xla" falls to the CPU without a word.
+func loadPlugin(path string) (compute.Backend, error) {
+	if !pjrt.IsCUDAName(path) || strings.Contains(path, ",") {
+		return nil, errors.New(`go-xla needs "cuda" in its path, and no comma`)
+	}
+	os.Setenv("XLA_FLAGS", strings.TrimSpace(strings.Join(xlaFlags, " ")+" "+os.Getenv("XLA_FLAGS")))
+	if filepath.Base(path) == "xla_cuda_plugin.so" {
+		os.Setenv("GOPJRT_CUDA_CHECKS", "0") // it would warn that JAX's folders are not laid out like its own
+	}
+	// With TF32, float32 products would have only 10 bits.
+	return xla.New(path + ",tf32=false")
+}

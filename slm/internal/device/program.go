@@ -1,0 +1,135 @@
+package device
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/gomlx/compute"
+	"github.com/gomlx/gomlx/core/graph"
+	"github.com/gomlx/gomlx/support/exceptions"
+
+	"github.com/slmlab/slmlab/slm/internal/tensor"
+)
+
+// ErrOutOfMemory marks an error as the device's memory running out.
+var ErrOutOfMemory = errors.New("the device ran out of memory")
+
+// Program is a compiled graph.
+type Program struct {
+	device *Device
+	graph  *graph.Graph
+}
+
+// Compile traces build, whose graph.Parameter calls give the inputs in order,
+// and compiles its outputs. If ctx ends first it returns at once.
+func (d *Device) Compile(ctx context.Context, name string, build func(g *graph.Graph) []*graph.Node) (*Program, error) {
+	p, done := &Program{d, graph.NewGraph(d.Backend, name)}, make(chan error, 1)
+	go func() { done <- Try(func() error { return p.graph.Compile(build(p.graph)...) }) }()
+	select {
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case err := <-done:
+		if err != nil {
+			return nil, fmt.Errorf("compiling %s: %w", name, err)
+		}
+		return p, nil
+	}
+}
+
+// Run calls the program on buffers, which it leaves alone, followed by tensors
+// from the host. The caller frees the results.
+func (p *Program) Run(buffers []compute.Buffer, fromHost ...tensor.Tensor) (results []compute.Buffer, err error) {
+	uploaded, err := p.device.Upload(fromHost...)
+	if err != nil {
+		return nil, err
+	}
+	defer Free(uploaded...)
+	inputs := append(buffers[:len(buffers):len(buffers)], uploaded...)
+	err = Try(func() error {
+		for _, output := range p.graph.RunWithBuffers(inputs, make([]bool, len(inputs)), 0) {
+			buffer, err := output.DonateBuffer(p.device.Backend, 0)
+			if err != nil {
+				return err
+			}
+			results = append(results, buffer)
+		}
+		return nil
+	})
+	return results, err
+}
+
+// Fetch is Run for results that are all wanted on the host.
+func (p *Program) Fetch(buffers []compute.Buffer, fromHost ...tensor.Tensor) ([]tensor.Tensor, error) {
+	results, err := p.Run(buffers, fromHost...)
+	if err != nil {
+		return nil, err
+	}
+	defer Free(results...)
+	return Download(results...)
+}
+
+// Free releases the program.
+func (p *Program) Free() { p.graph.Finalize() }
+
+// Upload copies tensors to the device.
+func (d *Device) Upload(tensors ...tensor.Tensor) ([]compute.Buffer, error) {
+	var buffers []compute.Buffer
+	for _, t := range tensors {
+		buffer, err := d.Backend.BufferFromFlatData(0, t.Flat(), t.Shape)
+		if err != nil {
+			Free(buffers...)
+			return nil, classify(err)
+		}
+		buffers = append(buffers, buffer)
+	}
+	return buffers, nil
+}
+
+// Download copies buffers to the host. It may run beside a program that reads them.
+func Download(buffers ...compute.Buffer) ([]tensor.Tensor, error) {
+	tensors := make([]tensor.Tensor, len(buffers))
+	for i, buffer := range buffers {
+		shape, err := buffer.Shape()
+		if err == nil {
+			tensors[i] = tensor.Zeros(shape)
+			err = buffer.ToFlatData(tensors[i].Flat())
+		}
+		if err != nil {
+			return nil, classify(err)
+		}
+	}
+	return tensors, nil
+}
+
+// Free releases buffers now; the garbage collector does not feel a device's memory.
+func Free(buffers ...compute.Buffer) {
+	for _, buffer := range buffers {
+		_ = buffer.Finalize() // fails only for one that is already gone
+	}
+}
+
+// Try runs f and turns a panic, which is how GoMLX reports errors, into an error.
+func Try(f func() error) (err error) {
+	switch thrown := exceptions.Try(func() { err = f() }).(type) {
+	case nil:
+	case error:
+		err = thrown
+	default:
+		err = fmt.Errorf("%v", thrown)
+	}
+	return classify(err)
+}
+
+func classify(err error) error {
+	if err == nil || errors.Is(err, ErrOutOfMemory) {
+		return err
+	}
+	text := strings.ToLower(err.Error())
+	if at := strings.Index(text, "out of memory"); at >= 0 {
+		detail, _, _ := strings.Cut(err.Error()[at:], "\n")
+		return fmt.Errorf("%w (%s)", ErrOutOfMemory, detail)
+	}
+	return err
+}
