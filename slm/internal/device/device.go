@@ -28,6 +28,8 @@ type Device struct {
 	Kind string
 	// Description says, in one line for the user, which device this is, and what stands in the way of a faster one.
 	Description string
+	// Handicapped is set when something does stand in the way.
+	Handicapped bool
 }
 
 // Open returns the named device; the empty name means Auto.
@@ -59,7 +61,7 @@ func openCPU(remark string) *Device {
 	if !SIMD {
 		build = "no SIMD, so about 16 times slower: build with GOEXPERIMENT=simd, as `make build` does"
 	}
-	return &Device{gobackend.GetBackend(), CPU, fmt.Sprintf("cpu (%d cores, %s)%s", runtime.GOMAXPROCS(0), build, remark)}
+	return &Device{gobackend.GetBackend(), CPU, fmt.Sprintf("cpu (%d cores, %s)%s", runtime.GOMAXPROCS(0), build, remark), !SIMD || remark != ""}
 }
 
 var openCUDA = sync.OnceValues(func() (*Device, error) {
@@ -74,7 +76,7 @@ var openCUDA = sync.OnceValues(func() (*Device, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the plugin %s did not start (%w); `slm doctor` says more", plugin, err)
 	}
-	return &Device{backend, CUDA, "cuda (XLA, " + plugin + ")"}, nil
+	return &Device{backend, CUDA, "cuda (XLA, " + plugin + ")", false}, nil
 })
 
 // Precision returns the type of activations that a name stands for. The empty

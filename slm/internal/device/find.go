@@ -1,6 +1,7 @@
 package device
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,9 @@ import (
 
 // PluginSetting is the environment variable that names XLA's CUDA plugin.
 const PluginSetting = "SLMLAB_CUDA_PLUGIN"
+
+// PluginVersion is the release of JAX whose plugin we test with, and install.
+const PluginVersion = "0.11.2"
 
 var errNoGPU = errors.New("no NVIDIA GPU was found")
 
@@ -29,6 +33,25 @@ func FindGPU() error {
 		return fmt.Errorf("%w; install NVIDIA's driver (in a container, pass the GPU in), or use --device cpu", errNoGPU)
 	}
 	return nil
+}
+
+// DescribeGPU returns the name, memory and driver of the first GPU.
+func DescribeGPU() (string, error) {
+	if err := FindGPU(); err != nil {
+		return "", err
+	}
+	description, err := queryGPU("name,memory.total,driver_version")
+	if err != nil {
+		return "", fmt.Errorf("there is a GPU, but nvidia-smi fails (%w); reinstall NVIDIA's driver", err)
+	}
+	return description, nil
+}
+
+// queryGPU asks nvidia-smi about the GPU that CUDA takes first.
+func queryGPU(fields string) (string, error) {
+	first, _, _ := strings.Cut(os.Getenv("CUDA_VISIBLE_DEVICES"), ",")
+	output, err := exec.Command("nvidia-smi", "--id="+cmp.Or(first, "0"), "--query-gpu="+fields, "--format=csv,noheader").Output()
+	return strings.TrimSpace(string(output)), err
 }
 
 // FindPlugin returns the path of XLA's CUDA plugin: the one in PluginSetting,

@@ -25,17 +25,44 @@ type Program struct {
 // Compile traces build, whose graph.Parameter calls give the inputs in order,
 // and compiles its outputs. If ctx ends first it returns at once.
 func (d *Device) Compile(ctx context.Context, name string, build func(g *graph.Graph) []*graph.Node) (*Program, error) {
-	p, done := &Program{d, graph.NewGraph(d.Backend, name)}, make(chan error, 1)
-	go func() { done <- Try(func() error { return p.graph.Compile(build(p.graph)...) }) }()
+	p := &Program{d, graph.NewGraph(d.Backend, name)}
+	if err := Await(ctx, func() error { return p.graph.Compile(build(p.graph)...) }); err != nil {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		return nil, fmt.Errorf("compiling %s: %w", name, err)
+	}
+	return p, nil
+}
+
+// Await is Try for work that cannot be interrupted: if ctx ends first, it returns and leaves f running.
+func Await(ctx context.Context, f func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- Try(f) }()
 	select {
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return ctx.Err()
 	case err := <-done:
-		if err != nil {
-			return nil, fmt.Errorf("compiling %s: %w", name, err)
-		}
-		return p, nil
+		return err
 	}
+}
+
+// SelfTest compiles and runs a small computation, and checks its result.
+func (d *Device) SelfTest(ctx context.Context) error {
+	x := tensor.Of([]float32{1, 2, 3, 4}, 2, 2)
+	p, err := d.Compile(ctx, "a self-test", func(g *graph.Graph) []*graph.Node {
+		x := graph.Parameter(g, "x", x.Shape)
+		return []*graph.Node{graph.ReduceAllSum(graph.MatMul(x, x))}
+	})
+	if err != nil {
+		return err
+	}
+	defer p.Free()
+	results, err := p.Fetch(nil, x)
+	if err == nil && results[0].Floats()[0] != 54 {
+		err = fmt.Errorf("a self-test gave %v in place of 54", results[0].Floats()[0])
+	}
+	return err
 }
 
 // Run calls the program on buffers, which it leaves alone, followed by tensors

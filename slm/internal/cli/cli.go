@@ -1,0 +1,109 @@
+// Package cli is the slm command: flags in, a library call, text or JSON out.
+// Results go to standard output and progress to standard error.
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/slmlab/slmlab/slm/internal/device"
+)
+
+// commands is the whole command line. Each command has a file of its own, with a struct of flags and a Run method.
+type commands struct {
+	globals
+
+	Train   trainCommand   `cmd:"" help:"Train a model, or go on with a run that stopped."`
+	Bench   benchCommands  `cmd:"" help:"Measure speed."`
+	Doctor  doctorCommand  `cmd:"" help:"Say what this machine offers, and what is missing."`
+	Version versionCommand `cmd:"" help:"Print the version."`
+}
+
+type benchCommands struct {
+	Train benchTrainCommand `cmd:"" help:"Time training steps."`
+}
+
+type globals struct {
+	Device string `enum:"auto,cpu,cuda" default:"auto" help:"Where to compute: auto, cpu or cuda."`
+	JSON   bool   `help:"Print the result as one JSON object."`
+}
+
+// env is what a command's Run method gets.
+type env struct {
+	globals
+	ctx      context.Context
+	stdin    io.Reader
+	stdout   io.Writer
+	stderr   io.Writer
+	progress *terminal
+}
+
+// print writes result as JSON with --json, and otherwise the formatted text.
+func (e *env) print(result any, format string, args ...any) error {
+	e.progress.finish()
+	if e.JSON {
+		encoder := json.NewEncoder(e.stdout)
+		encoder.SetEscapeHTML(false)
+		return encoder.Encode(result)
+	}
+	_, err := fmt.Fprintf(e.stdout, format, args...)
+	return err
+}
+
+// Main runs the command line args and exits. The first Ctrl-C or SIGTERM asks
+// the command to stop; a second ends the process at once.
+func Main(args []string) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	os.Exit(Run(ctx, args, os.Stdin, os.Stdout, os.Stderr))
+}
+
+// The exit statuses beside 0.
+const (
+	failed      = 1
+	misused     = 2
+	interrupted = 130
+)
+
+// Run runs the command line args and returns its exit status.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	var line commands
+	helped := false
+	parser := kong.Must(&line, kong.Name("slm"), kong.Description("Train, grow, inspect and run small language models."),
+		kong.Writers(stdout, stderr), kong.Exit(func(int) { helped = true }),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.WithHyphenPrefixedParameters(true))
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	parsed, err := parser.Parse(args)
+	if helped {
+		return 0
+	} else if err != nil {
+		fmt.Fprintf(stderr, "slm: %v; see --help\n", err)
+		return misused
+	}
+
+	e := &env{globals: line.globals, ctx: ctx, stdin: stdin, stdout: stdout, stderr: stderr, progress: newTerminal(stderr)}
+	err = device.Try(func() error { return parsed.Run(e) })
+	e.progress.finish()
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, context.Canceled):
+		if err.Error() == context.Canceled.Error() {
+			err = errors.New("interrupted")
+		}
+		fmt.Fprintln(stderr, "slm:", err)
+		return interrupted
+	}
+	fmt.Fprintln(stderr, "slm:", err)
+	return failed
+}

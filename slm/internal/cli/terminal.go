@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+
+	"github.com/slmlab/slmlab/slm"
+)
+
+// logInterval is the time between progress lines when they go to a file and not to a terminal.
+const logInterval = 10 * time.Second
+
+// terminal is the slm.Progress of the command line.
+type terminal struct {
+	out         io.Writer
+	interactive bool
+	task        string
+	bar         *progressbar.ProgressBar
+	logged      time.Time
+
+	loss, rate average
+	previous   slm.Metrics
+}
+
+func newTerminal(out io.Writer) *terminal {
+	file, ok := out.(*os.File)
+	return &terminal{out: out, interactive: ok && term.IsTerminal(int(file.Fd())), logged: time.Now()}
+}
+
+// average is a moving average, which steadies a number on the screen.
+type average float64
+
+func (a *average) add(value float64) {
+	if *a == 0 {
+		*a = average(value)
+	}
+	*a += (average(value) - *a) / 10
+}
+
+func (t *terminal) Advance(task string, done, total int64) {
+	share := ""
+	if total > 0 {
+		share = fmt.Sprintf(" %d%%", 100*done/total)
+	}
+	if done == total {
+		t.finish()
+		return
+	}
+	t.show(task, task+share, done, total)
+}
+
+func (t *terminal) Note(message string) {
+	t.finish()
+	fmt.Fprintln(t.out, message)
+}
+
+func (t *terminal) Step(m slm.Metrics, steps int) {
+	if m.Loss != nil {
+		t.loss.add(*m.Loss)
+	}
+	if seconds := m.Seconds - t.previous.Seconds; seconds > 0 && (t.previous.Step > 0 || m.Step == 1) {
+		t.rate.add(seconds)
+	}
+	status := fmt.Sprintf("step %d/%d  loss %.3f", m.Step, steps, t.loss)
+	if t.rate > 0 {
+		left := time.Duration(float64(steps-m.Step) * float64(t.rate) * float64(time.Second))
+		status += fmt.Sprintf("  %.0f tokens/s  %s left", float64(m.Tokens-t.previous.Tokens)/float64(t.rate), left.Round(time.Second))
+	}
+	t.previous = m
+	if m.ValidationLoss != nil {
+		t.Note(fmt.Sprintf("%s  validation loss %.3f", status, *m.ValidationLoss))
+		t.logged = time.Now()
+	}
+	if m.Step < steps {
+		t.show("training", status, int64(m.Step), int64(steps))
+	}
+}
+
+func (t *terminal) Sample(step int, text string) {
+	t.Note(fmt.Sprintf("sample at step %d:\n%s\n", step, printable(text)))
+}
+
+// printable replaces what a terminal would obey or garble in a model's text.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}
+
+// show draws a task's bar on a terminal, and elsewhere prints its status now and then.
+func (t *terminal) show(task, status string, done, total int64) {
+	if !t.interactive {
+		if time.Since(t.logged) > logInterval {
+			t.Note(status)
+			t.logged = time.Now()
+		}
+		return
+	}
+	if t.bar == nil || task != t.task {
+		t.finish()
+		if total <= 0 {
+			total = -1 // a spinner
+		}
+		t.task, t.bar = task, progressbar.NewOptions64(total, progressbar.OptionSetWriter(t.out), progressbar.OptionSetWidth(12),
+			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetPredictTime(false),
+			progressbar.OptionSetElapsedTime(false), progressbar.OptionSetSpinnerChangeInterval(0))
+	}
+	t.bar.Describe(status)
+	_ = t.bar.Set64(done) // a bar that cannot be drawn stops nothing
+}
+
+// finish takes the bar off the screen.
+func (t *terminal) finish() {
+	if t.bar != nil {
+		_ = t.bar.Clear()
+		t.bar = nil
+	}
+}

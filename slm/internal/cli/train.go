@@ -1,0 +1,4 @@
+package cli
+
+type trainCommand struct{}
+type benchTrainCommand struct{}
