@@ -12,49 +12,64 @@ type Encoder struct {
 	short     *[1 << setBits][2]memo // pieces of up to shortPiece bytes, the last one used first
 	long      map[string]span        // pieces of up to window bytes
 	spill     []int32                // the ids that do not fit in a memo
+
+	ends    [runBytes + 2*window]int
+	keys    [runBytes + 2*window]key
+	sets    [runBytes + 2*window]uint32
+	touched uint64 // keeps the compiler from dropping makeKeys's loads
 }
 
 const (
 	shortPiece = 15
+	memoIDs    = 4
 	setBits    = 17
 	maxLong    = 1 << 16
 	maxSpill   = 1 << 20
 )
 
-// memo is half a cache line.
-type memo struct {
-	low  uint64   // the piece's first 8 bytes
-	high uint64   // its other 7, then 4 bits of length and 4 bits that count its ids
-	ids  [4]int32 // if there are more, ids[0] is their offset in spill
+// key identifies a short piece.
+type key struct {
+	low  uint64 // its first 8 bytes
+	high uint64 // its other 7, then 4 bits of length; in a memo, the top 4 bits count its ids
 }
 
 const countShift = 60
 
+// memo is half a cache line.
+type memo struct {
+	key
+	ids [memoIDs]int32 // if there are more, ids[0] is their offset in spill
+}
+
+func (m *memo) holds(k key) bool { return (m.low^k.low)|(m.high^k.high)<<(64-countShift) == 0 }
+
 type span struct{ start, end int32 }
 
-// keyMasks[n] keeps the first n of 16 bytes.
-var keyMasks = func() (masks [shortPiece + 1][2]uint64) {
-	for n := range masks {
-		masks[n] = [2]uint64{1<<(8*min(n, 8)) - 1, 1<<(8*max(n-8, 0)) - 1}
+// keyMasks[n] has the two masks that keep the first n of 16 bytes, and the bits for the length.
+// All longer pieces share the last entry, whose key no memo holds.
+var keyMasks = func() (masks [shortPiece + 2][4]uint64) {
+	for n := range shortPiece + 1 {
+		masks[n] = [4]uint64{1<<(8*min(n, 8)) - 1, 1<<(8*max(n-8, 0)) - 1, uint64(n) << 56}
 	}
+	masks[shortPiece+1][2] = 1
 	return masks
 }()
 
-// key returns the memo key of the first length bytes of text.
-func key(text *[16]byte, length int) (low, high uint64) {
-	mask := &keyMasks[length&shortPiece]
-	return binary.LittleEndian.Uint64(text[:]) & mask[0], binary.LittleEndian.Uint64(text[8:])&mask[1] | uint64(length)<<56
+// keyOf returns the key of the first length bytes of text.
+func keyOf(text *[16]byte, length int) key {
+	mask := &keyMasks[min(uint(length), shortPiece+1)]
+	return key{binary.LittleEndian.Uint64(text[:]) & mask[0], binary.LittleEndian.Uint64(text[8:])&mask[1] | mask[2]}
 }
 
-func setOf(low, high uint64) uint64 {
-	return (low ^ bits.RotateLeft64(high, 35)) * 0x9e3779b97f4a7c15 >> (64 - setBits)
+func (k key) set() uint64 {
+	return (k.low ^ bits.RotateLeft64(k.high, 35)) * 0x9e3779b97f4a7c15 >> (64 - setBits)
 }
-
-func (m *memo) holds(low, high uint64) bool { return (m.low^low)|(m.high^high)<<(64-countShift) == 0 }
 
 // NewEncoder returns an Encoder that has met nothing yet.
 func (t *Tokenizer) NewEncoder() *Encoder {
-	return &Encoder{tokenizer: t, short: new([1 << setBits][2]memo), long: map[string]span{}}
+	e := &Encoder{tokenizer: t, short: new([1 << setBits][2]memo), long: map[string]span{}}
+	preferHugePages(e.short)
+	return e
 }
 
 // Append appends the ids of text to ids, as Tokenizer.Encode returns them.
@@ -76,55 +91,66 @@ func (e *Encoder) appendAround(ids []int32, text []byte, sets []*literalSet) []i
 	return ids
 }
 
-// reach is a window and the bytes beyond it that a key may load.
-const reach = window + 16
-
+// appendPlain works on a run of pieces in three passes (split, make keys, look up), each a tight loop with few branches.
 func (e *Encoder) appendPlain(ids []int32, text []byte) []int32 {
 	if len(e.tokenizer.merges) == 0 && !e.tokenizer.fuseUnknown {
 		return e.tokenizer.appendBytes(ids, text)
 	}
 	for len(text) > 0 {
-		var starts uint64
-		if len(text) >= reach {
-			starts = pieceStarts((*[window]byte)(text))
-		}
-		if starts == 0 {
-			length := pieceLength(text)
-			ids, text = e.appendPiece(ids, text[:length]), text[length:]
-			continue
-		}
-		for at := 0; ; {
-			ids = slices.Grow(ids, reach)
-			var count int
-			count, at, starts = e.recall((*[reach]int32)(ids[len(ids):cap(ids)]), (*[reach]byte)(text), at, starts)
-			if ids = ids[:len(ids)+count]; starts == 0 {
-				text = text[at:]
-				break
+		ends := e.ends[:splitRun(&e.ends, text)]
+		keys := e.makeKeys(text, ends)
+		for at := 0; at < len(ends); at++ {
+			ids = slices.Grow(ids, memoIDs*(len(ends)-at))
+			var recalled int
+			ids, recalled = e.recall(ids, keys[min(at, len(keys)):])
+			if at += recalled; at < len(ends) {
+				start := 0
+				if at > 0 {
+					start = ends[at-1]
+				}
+				ids = e.appendPiece(ids, text[start:ends[at]])
 			}
-			end := bits.TrailingZeros64(starts)
-			ids, at, starts = e.appendPiece(ids, text[at:end]), end, starts&(starts-1)
 		}
+		text = text[ends[len(ends)-1]:]
 	}
 	return ids
 }
 
-// recall is the hot loop. From offset at, it writes the ids of the pieces that end at the bits of ends, for as long as each
-// is the first memo of its set. It returns how many ids it wrote, and at and ends for what is left.
-func (e *Encoder) recall(ids *[reach]int32, text *[reach]byte, at int, ends uint64) (int, int, uint64) {
-	count, sets := 0, e.short
-	for ; ends != 0; ends &= ends - 1 {
-		end := bits.TrailingZeros64(ends)
-		// The masks change no value; they spare the bounds checks.
-		low, high := key((*[16]byte)(text[at&(window-1):]), end-at)
-		m := &sets[setOf(low, high)][0]
-		n := int(m.high >> countShift)
-		if !m.holds(low, high) || end-at > shortPiece || n > len(m.ids) {
+// makeKeys returns the keys of the pieces, short of those so near the end of text that 16 bytes cannot be loaded.
+func (e *Encoder) makeKeys(text []byte, ends []int) []key {
+	keys, sets := e.keys[:len(ends)], e.sets[:len(ends)]
+	start := 0
+	for i, end := range ends {
+		if len(text)-start < 16 {
+			keys, sets = keys[:i], sets[:i]
 			break
 		}
-		*(*[4]int32)(ids[count&(window-1):]) = m.ids
-		count, at = count+n, end
+		k := keyOf((*[16]byte)(text[start:start+16]), end-start)
+		keys[i], sets[i], start = k, uint32(k.set()), end
 	}
-	return count, at, ends
+	// Go has no prefetch instruction. In a loop this small, the processor fetches dozens of memos from memory at once.
+	var touched uint64
+	for _, set := range sets {
+		touched += e.short[set%(1<<setBits)][0].low
+	}
+	e.touched = touched
+	return keys
+}
+
+// recall appends the ids of keys for as long as each is the first memo of its set, and returns how many keys that was.
+// ids must have room for memoIDs each.
+func (e *Encoder) recall(ids []int32, keys []key) ([]int32, int) {
+	sets, count, room := e.short, len(ids), ids[:cap(ids)]
+	for i, k := range keys {
+		m := &sets[k.set()][0]
+		n := int(m.high >> countShift)
+		if !m.holds(k) || n > memoIDs {
+			return ids[:count], i
+		}
+		*(*[memoIDs]int32)(room[count : count+memoIDs]) = m.ids
+		count += n
+	}
+	return ids[:count], len(keys)
 }
 
 func (e *Encoder) appendPiece(ids []int32, piece []byte) []int32 {
@@ -155,15 +181,15 @@ func (e *Encoder) appendPiece(ids []int32, piece []byte) []int32 {
 func (e *Encoder) appendShort(ids []int32, piece []byte) []int32 {
 	var padded [16]byte
 	copy(padded[:], piece)
-	low, high := key(&padded, len(piece))
-	set := &e.short[setOf(low, high)]
-	if !set[0].holds(low, high) {
+	k := keyOf(&padded, len(piece))
+	set := &e.short[k.set()]
+	if !set[0].holds(k) {
 		set[0], set[1] = set[1], set[0]
 	}
 	m := &set[0]
-	if m.holds(low, high) {
+	if m.holds(k) {
 		n := int32(m.high >> countShift)
-		if int(n) > len(m.ids) {
+		if int(n) > memoIDs {
 			return append(ids, e.spill[m.ids[0]:m.ids[0]+n]...)
 		}
 		return append(ids, m.ids[:n]...)
@@ -171,7 +197,7 @@ func (e *Encoder) appendShort(ids []int32, piece []byte) []int32 {
 	before := len(ids)
 	ids = e.tokenizer.appendMerged(ids, piece)
 	merged := ids[before:]
-	m.low, m.high = low, high|uint64(len(merged))<<countShift
+	m.key = key{k.low, k.high | uint64(len(merged))<<countShift}
 	if copy(m.ids[:], merged) < len(merged) {
 		m.ids[0], e.spill = int32(len(e.spill)), append(e.spill, merged...)
 	}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -67,10 +68,16 @@ func (v *vocabulary) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 		if err != nil || name.Kind() == '}' {
 			return err
 		}
-		*v = append(*v, spelledToken{spelling: name.String()})
-		if err := json.UnmarshalDecode(decoder, &(*v)[len(*v)-1].id); err != nil {
+		spelling := name.String()
+		value, err := decoder.ReadValue()
+		if err != nil {
 			return err
 		}
+		id, err := strconv.ParseInt(string(value), 10, 32)
+		if err != nil {
+			return fmt.Errorf("the id of %q is %.20s, not a small whole number", spelling, string(value))
+		}
+		*v = append(*v, spelledToken{spelling, id})
 	}
 }
 

@@ -15,58 +15,19 @@ import (
 //
 // pieceLength is that pattern written out. pieceStarts is its fast form for plain ASCII.
 
-type class uint8
-
-const (
-	other class = iota // also a byte that is not UTF-8
-	letter
-	number
-	whitespace
-)
-
-func classify(r rune) class {
-	switch {
-	case unicode.IsLetter(r):
-		return letter
-	case unicode.IsNumber(r):
-		return number
-	case unicode.IsSpace(r):
-		return whitespace
-	}
-	return other
-}
-
-var (
-	// shortClasses covers the characters of one and two bytes.
-	shortClasses [0x800]class
-	// byteFlags has one flag in each 16-bit lane: the two bits of the class, "is a space" and "is not plain".
-	// Shifting and adding the entries of 16 bytes thus builds 16 bits of four masks at once.
-	byteFlags [256]uint64
-)
-
-func init() {
-	for r := range shortClasses {
-		shortClasses[r] = classify(rune(r))
-	}
-	for b := range byteFlags {
-		byteFlags[b] = uint64(shortClasses[b]&1) | uint64(shortClasses[b]>>1)<<16
-		if b == ' ' {
-			byteFlags[b] |= 1 << 32
-		}
+// byteFlags has one flag in each 16-bit lane: the two bits of the class, "is a space" and "is unusual".
+// Shifting and adding the entries of 16 bytes thus builds 16 bits of four masks at once.
+var byteFlags = func() (flags [256]uint64) {
+	for b := range flags {
 		if b == '\'' || b >= utf8.RuneSelf {
-			byteFlags[b] |= 1 << 48
+			flags[b] = 1 << 48
+		} else {
+			flags[b] = uint64(asciiClasses[b]&1) | uint64(asciiClasses[b]>>1)<<16
 		}
 	}
-}
-
-// firstClass returns the class and the size of the first character of text.
-func firstClass(text []byte) (class, int) {
-	r, size := utf8.DecodeRune(text)
-	if int(r) < len(shortClasses) {
-		return shortClasses[r], size
-	}
-	return classify(r), size
-}
+	flags[' '] |= 1 << 32
+	return flags
+}()
 
 // pieceLength returns the length of the first piece of text, which is not empty.
 func pieceLength(text []byte) int {
@@ -127,6 +88,45 @@ func pieceStarts(text *[window]byte) uint64 {
 	decided := uint64(1)<<bits.TrailingZeros64(unusual>>1|unusual|1<<63) - 1
 	return starts & decided &^ 1
 }
+
+// runBytes is about how much text is split at a time: a few hundred pieces, whose memos stay in the first-level cache.
+const runBytes = 1024
+
+// splitRun writes the ends of the pieces that start in the first runBytes of text, and perhaps a few more, and returns how many.
+func splitRun(ends *[runBytes + 2*window]int, text []byte) (count int) {
+	for at := 0; at < min(len(text), runBytes); at = ends[count-1] {
+		var starts uint64
+		if len(text)-at >= window {
+			starts = pieceStarts((*[window]byte)(text[at:]))
+		}
+		if starts == 0 {
+			ends[count] = at + pieceLength(text[at:])
+			count++
+			continue
+		}
+		// Writing 16 at a time, some of them unused, makes the number of rounds predictable.
+		out := ends[count:]
+		for count += bits.OnesCount64(starts); starts != 0; out = out[16:] {
+			for i := range (*[16]int)(out) {
+				out[i], starts = at+lowestBit(starts), starts&(starts-1)
+			}
+		}
+	}
+	return count
+}
+
+// lowestBit is bits.TrailingZeros64 by a de Bruijn sequence, for a word that is not 0. Without GOAMD64=v3 the library's
+// compiles to an instruction that is several times slower on AMD's processors.
+func lowestBit(word uint64) int { return int(bitOfWindow[word&-word*deBruijn>>58]) }
+
+const deBruijn = 0x03f79d71b4ca8b09
+
+var bitOfWindow = func() (table [64]uint8) {
+	for bit := range table {
+		table[uint64(deBruijn)<<bit>>58] = uint8(bit)
+	}
+	return table
+}()
 
 // Cut returns the last offset at which text can be divided so that the two parts, encoded apart, give the ids of the whole
 // whatever follows it. It returns 0 if there is none. Long texts are encoded in parts this way, on all cores.

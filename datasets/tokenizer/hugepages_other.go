@@ -1,0 +1,5 @@
+//go:build !linux
+
+package tokenizer
+
+func preferHugePages[T any](*T) {}
