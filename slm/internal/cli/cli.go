@@ -21,10 +21,11 @@ import (
 type commands struct {
 	globals
 
-	Train   trainCommand   `cmd:"" help:"Train a model, or go on with a run that stopped."`
-	Bench   benchCommands  `cmd:"" help:"Measure speed."`
-	Doctor  doctorCommand  `cmd:"" help:"Say what this machine offers, and what is missing."`
-	Version versionCommand `cmd:"" help:"Print the version."`
+	Train    trainCommand     `cmd:"" help:"Train a model, or go on with a run that stopped."`
+	Bench    benchCommands    `cmd:"" help:"Measure speed."`
+	Notebook notebookCommands `cmd:"" help:"Open, run and export Go notebooks, and run scripts."`
+	Doctor   doctorCommand    `cmd:"" help:"Say what this machine offers, and what is missing."`
+	Version  versionCommand   `cmd:"" help:"Print the version."`
 }
 
 type benchCommands struct {
