@@ -13,6 +13,9 @@ func Linear(x, weight *Node) *Node {
 	if weight.Rank() != 2 || dim(x, -1) != dim(weight, 1) {
 		exceptions.Panicf("layers.Linear: x is %s, so weight must be [out, %d], not %s", x.Shape(), dim(x, -1), weight.Shape())
 	}
+	if stored, ok := narrowOf(weight); ok {
+		return stored.linear(x)
+	}
 	narrow := ConvertDType(weight, x.DType())
 	if !x.DType().IsHalfPrecision() {
 		return nn.Dense(x, narrow, nil, compute.DenseLayoutOutputsInput)
@@ -39,5 +42,8 @@ func Affine(x, weight, bias *Node) *Node {
 // [..., width] in dtype. A token outside the table is read as the nearest one
 // inside, so check ids where they enter the program.
 func Embed(table, tokens *Node, dtype dtypes.DType) *Node {
+	if stored, ok := narrowOf(table); ok {
+		return ConvertDType(stored.rows(InsertAxes(tokens, -1)), dtype)
+	}
 	return ConvertDType(Gather(table, InsertAxes(tokens, -1)), dtype)
 }

@@ -54,6 +54,9 @@ func Track(value, forget, docs, before *Node) (out, after *Node) {
 	if before == nil {
 		before = Zeros(g, shapes.Make(value.DType(), batch, heads, size, size))
 	}
+	if length == 1 {
+		return trackStep(value, forget, before)
+	}
 
 	// The last chunk is filled up with tokens that neither add nor forget.
 	chunk := trackerChunk(length)
