@@ -27,6 +27,8 @@ type Pass struct {
 	State *State
 	// Recorder, if not nil, is shown what the model records.
 	Recorder Recorder
+	// Keep, if not nil, stands in for each call of Derived, under its scoped name.
+	Keep func(name string, derive func() any) any
 
 	scope, group string
 }
@@ -70,6 +72,16 @@ func (p Pass) Embedding(name string, init Init, vocab, width int, frozen bool) *
 func (p Pass) declare(w Weight) *graph.Node {
 	w.Name, w.Group = p.scope+w.Name, cmp.Or(p.group, BaseGroup)
 	return p.Lookup(w)
+}
+
+// Derived returns derive(): a node, or a struct with nodes in exported fields,
+// that depends on weights alone and not on the tokens or their shape. A decoder
+// then computes it once, and not again for every token.
+func Derived[T any](p Pass, name string, derive func() T) T {
+	if p.Keep == nil {
+		return derive()
+	}
+	return p.Keep(p.scope+name, func() any { return derive() }).(T)
 }
 
 // Record offers a value for inspection. It costs nothing without a recorder.

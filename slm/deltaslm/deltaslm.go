@@ -26,14 +26,14 @@ func (c Config) Forward(p arch.Pass, tokens *Node) (hidden, head *Node) {
 
 // stage runs one decoder layer for all of its passes.
 func (c Config) stage(p arch.Pass, index int, rotation *layers.Rotation, x *Node) *Node {
-	m := c.matrices(p, index)
+	w := arch.Derived(p, "matrices", func() stageMatrices { return c.stageMatrices(p, index) })
 	layer := decoder{
 		AttentionNorm: p.Gain("attention_norm.weight", c.Width),
 		MLPNorm:       p.Gain("mlp_norm.weight", c.Width),
-		QKV:           joined(m["query"], m["key"], m["value"]),
-		Output:        joined(m["output"]),
-		Up:            joined(m["up"]),
-		Down:          joined(m["down"]),
+		QKV:           w.QKV,
+		Output:        w.Output,
+		Up:            w.Up,
+		Down:          w.Down,
 		config:        c,
 		rotation:      rotation,
 	}
@@ -41,13 +41,26 @@ func (c Config) stage(p arch.Pass, index int, rotation *layers.Rotation, x *Node
 		p := p.In("tracker")
 		layer.Multipliers = p.Track(c.tracker(p), x)
 	}
-	depths := layers.Grid(x.Graph(), c.Passes[index])
-	attention, up, down := m["output"].Scales(depths), m["up"].Scales(depths), m["down"].Scales(depths)
 	for l := range c.Passes[index] {
-		layer.AttentionScale, layer.UpScale, layer.DownScale = row(attention, l), row(up, l), row(down, l)
+		layer.AttentionScale, layer.UpScale, layer.DownScale = row(w.AttentionScales, l), row(w.UpScales, l), row(w.DownScales, l)
 		x = arch.Apply(p.In("passes", l), layer, x)
 	}
 	return x
+}
+
+// stageMatrices is what all the passes of a stage share.
+type stageMatrices struct {
+	QKV, Output, Up, Down                 layers.DeltaMatrix
+	AttentionScales, UpScales, DownScales *Node // [passes, order]
+}
+
+func (c Config) stageMatrices(p arch.Pass, index int) stageMatrices {
+	m := c.matrices(p, index)
+	depths := layers.Grid(m["up"].Base.Graph(), c.Passes[index])
+	return stageMatrices{
+		joined(m["query"], m["key"], m["value"]), joined(m["output"]), joined(m["up"]), joined(m["down"]),
+		m["output"].Scales(depths), m["up"].Scales(depths), m["down"].Scales(depths),
+	}
 }
 
 // decoder is a stage's layer at one depth.

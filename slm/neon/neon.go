@@ -53,8 +53,10 @@ type attention struct {
 
 func (c Config) attention(p arch.Pass, rotation *layers.Rotation) attention {
 	return attention{
-		Input:     p.Weight("c_attn.weight", arch.FanIn, 4*c.Width, c.Width),
-		Taps:      Concatenate([]*Node{c.taps(p, "conv_q"), c.taps(p, "conv_k"), c.taps(p, "conv_v"), c.taps(p, "conv_i")}, 0),
+		Input: p.Weight("c_attn.weight", arch.FanIn, 4*c.Width, c.Width),
+		Taps: arch.Derived(p, "taps", func() *Node {
+			return Concatenate([]*Node{c.taps(p, "conv_q"), c.taps(p, "conv_k"), c.taps(p, "conv_v"), c.taps(p, "conv_i")}, 0)
+		}),
 		QueryNorm: p.Gain("q_norm.weight", c.Width/c.Heads),
 		KeyNorm:   p.Gain("k_norm.weight", c.Width/c.Heads),
 		Output:    p.Output("c_proj.weight", c.outputInit(), c.Width, c.Width),
