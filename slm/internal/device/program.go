@@ -74,9 +74,17 @@ func (p *Program) Run(buffers []compute.Buffer, fromHost ...tensor.Tensor) (resu
 	}
 	defer Free(uploaded...)
 	inputs := append(buffers[:len(buffers):len(buffers)], uploaded...)
+	return p.call(inputs, make([]bool, len(inputs)))
+}
+
+func (p *Program) call(inputs []compute.Buffer, donate []bool) (results []compute.Buffer, err error) {
 	err = Try(func() error {
-		for _, output := range p.graph.RunWithBuffers(inputs, make([]bool, len(inputs)), 0) {
-			buffer, err := output.DonateBuffer(p.device.Backend, 0)
+		for _, output := range p.graph.RunWithBuffers(inputs, donate, 0) {
+			owner, err := output.Backend() // not p's own, where a test has wrapped that
+			if err != nil {
+				return err
+			}
+			buffer, err := output.DonateBuffer(owner, 0)
 			if err != nil {
 				return err
 			}
