@@ -1,11 +1,19 @@
 package slm
 
 import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
 	"sync"
+
+	"github.com/gomlx/compute/dtypes"
 
 	"github.com/slmlab/slmlab/datasets/tokenizer"
 	"github.com/slmlab/slmlab/slm/arch"
 	"github.com/slmlab/slmlab/slm/deltaslm"
+	"github.com/slmlab/slmlab/slm/internal/decode"
 	"github.com/slmlab/slmlab/slm/internal/device"
 	"github.com/slmlab/slmlab/slm/internal/modelfile"
 	"github.com/slmlab/slmlab/slm/neon"
@@ -15,7 +23,8 @@ import (
 type Options struct {
 	// Device is "auto", "cpu" or "cuda".
 	Device string
-	// DType is the precision to compute in.
+	// DType is "auto", "fp32", "bf16" or "int8": what the matrices are rounded to
+	// for speed. Auto rounds nothing on the CPU, and is bf16 on CUDA.
 	DType string
 	// Architectures are a program's own models, which Load then knows beside the
 	// built-in ones. Their settings come from the folder.
@@ -24,11 +33,29 @@ type Options struct {
 	Progress Progress
 }
 
-// Model is an architecture with its weights and tokenizer.
+// precisions are the values of Options.DType.
+var precisions = map[string]dtypes.DType{device.Auto: dtypes.InvalidDType, "fp32": dtypes.Float32, "bf16": dtypes.BFloat16, "int8": dtypes.Int8}
+
+func (o Options) precision() (dtypes.DType, error) {
+	dtype, known := precisions[strings.ToLower(cmp.Or(o.DType, device.Auto))]
+	switch {
+	case !known:
+		return dtype, fmt.Errorf("dtype is %q; it must be auto, fp32, bf16 or int8", o.DType)
+	case dtype == dtypes.Int8 && strings.EqualFold(o.Device, device.CUDA):
+		return dtype, errors.New("int8 runs on the CPU only; use the device cpu, or the dtype bf16")
+	}
+	return dtype, nil
+}
+
+// Model is an architecture with its weights and tokenizer. It is safe for concurrent use.
 type Model struct {
 	stored  modelfile.Model
 	options Options
 	device  func() (*device.Device, error) // opened on first use, since that takes seconds on a GPU
+
+	mutex        sync.Mutex
+	running      *decode.Engine // made on first use
+	cacheIsRight *bool          // for a user's own architecture, once it is known
 }
 
 // Load reads a model folder or a run folder. It takes at most one Options.
@@ -36,6 +63,9 @@ func Load(dir string, options ...Options) (*Model, error) {
 	var o Options
 	if len(options) > 0 {
 		o = options[0]
+	}
+	if _, err := o.precision(); err != nil {
+		return nil, err
 	}
 	stored, err := modelfile.Load(dir, architectures(o.Architectures...))
 	if err != nil {
@@ -50,6 +80,9 @@ func architectures(own ...arch.Model) []arch.Model {
 
 func newModel(stored modelfile.Model, options Options) *Model {
 	options.Progress = orQuiet(options.Progress)
+	if dtype, _ := options.precision(); dtype == dtypes.Int8 && strings.EqualFold(cmp.Or(options.Device, device.Auto), device.Auto) {
+		options.Device = device.CPU
+	}
 	open := func() (*device.Device, error) { return openDevice(options.Device, options.Progress) }
 	return &Model{stored: stored, options: options, device: sync.OnceValues(open)}
 }
@@ -62,3 +95,61 @@ func (m *Model) Tokenizer() *tokenizer.Tokenizer { return m.stored.Tokenizer }
 
 // Save writes the model as a model folder. The folder must be new or empty.
 func (m *Model) Save(dir string) error { return m.stored.SaveNew(dir) }
+
+// Close releases the device's memory, which the garbage collector is slow to do.
+// No call may be running. A later call makes the model ready again.
+func (m *Model) Close() {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	if m.running != nil {
+		m.running.Free()
+		m.running = nil
+	}
+}
+
+func (m *Model) engine(ctx context.Context) (*decode.Engine, error) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	if m.running != nil {
+		return m.running, nil
+	}
+	setup, err := m.setup()
+	if err == nil {
+		m.running, err = decode.New(ctx, setup)
+	}
+	return m.running, err
+}
+
+func (m *Model) setup() (s decode.Setup, err error) {
+	s = decode.Setup{Model: m.stored.Config, Weights: m.stored.Weights, EndOfText: decode.NoEnd}
+	if end, ok := m.stored.Tokenizer.EndOfText(); ok {
+		s.EndOfText = end
+	}
+	if s.Matrices, err = m.options.precision(); err != nil {
+		return s, err
+	}
+	if s.Device, err = m.device(); err == nil && s.Matrices == dtypes.InvalidDType {
+		s.Matrices, err = s.Device.Precision(device.Auto)
+	}
+	return s, err
+}
+
+// needsWholePasses reports whether a cache would give this model wrong text.
+func (m *Model) needsWholePasses(ctx context.Context, e *decode.Engine) (bool, error) {
+	switch m.stored.Config.(type) {
+	case neon.Config, deltaslm.Config:
+		return false, nil
+	}
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	if m.cacheIsRight == nil {
+		right, err := decode.CacheIsRight(ctx, e.Setup)
+		if err != nil {
+			return false, err
+		}
+		if m.cacheIsRight = &right; !right {
+			m.options.Progress.Note(m.stored.Config.Architecture() + " generates slowly, without a cache; for one, look back in time only through arch.Pass's Positions, Rotation, Attend, Conv and Track")
+		}
+	}
+	return !*m.cacheIsRight, nil
+}

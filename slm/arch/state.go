@@ -13,11 +13,11 @@ import (
 const Padding = -1
 
 // State is a decoder's memory, as named tensors. The methods of Pass that look
-// back in time (Rotation, Attend, Conv, Track) read and renew their own parts,
+// back in time (Positions, Rotation, Attend, Conv, Track) read and renew their own parts,
 // so a model that uses them decodes without knowing it.
 //
-// All rows advance together. Shorter prompts are filled up on the left with
-// tokens of the document Padding, which nothing else sees.
+// All rows advance together. In the first call, shorter prompts are filled up on
+// the left with tokens of the document Padding, which nothing else sees.
 type State struct {
 	// After is the memory that includes this call's tokens: the next call's before.
 	After map[string]*Node
@@ -25,6 +25,7 @@ type State struct {
 	before    map[string]*Node
 	capacity  int
 	start     *Node // the slot of this call's first token
+	padding   *Node // [batch, 1]: the slots that the filler takes up
 	visible   *Node // [batch, time, capacity]: the slots that each token sees
 	continues *Node // [batch]: whether the first token is in the same document as the one before
 }
@@ -39,6 +40,10 @@ func (p Pass) Decoding(before map[string]*Node, capacity int, docs *Node) Pass {
 
 	s.start = p.Remembered(g, "position", shapes.Make(dtypes.Int32))
 	p.Remember("position", AddScalar(s.start, length))
+	if s.padding = before["padding"]; before == nil {
+		s.padding = ReduceAndKeep(ConvertDType(Equal(docs, Const(g, int32(Padding))), dtypes.Int32), ReduceSum, 1)
+	}
+	p.Remember("padding", s.padding)
 	s.continues = Reshape(Equal(p.Remembered(g, "last_doc", shapes.Make(dtypes.Int32, batch, 1)), SliceAxis(docs, 1, AxisElem(0))), batch)
 	p.Remember("last_doc", SliceAxis(docs, 1, AxisElem(-1)))
 
@@ -78,6 +83,16 @@ func (p Pass) cached(name string, x *Node) *Node {
 	return cache
 }
 
+// Positions returns the place [batch, time] of each of tokens in its row, from 0,
+// for a table of absolute positions.
+func (p Pass) Positions(tokens *Node) *Node {
+	positions := Iota(tokens.Graph(), shapes.Make(dtypes.Int32, tokens.Shape().Dimensions...), 1)
+	if p.State == nil {
+		return positions
+	}
+	return MaxScalar(Add(positions, Sub(p.State.start, p.State.padding)), 0)
+}
+
 // Rotation returns RoPE's angles for the positions of tokens [batch, time].
 func (p Pass) Rotation(tokens *Node, headSize int) *layers.Rotation {
 	positions := Iota(tokens.Graph(), shapes.Make(dtypes.Int32, tokens.Shape().Dim(1)), 0)
@@ -91,7 +106,14 @@ func (p Pass) Rotation(tokens *Node, headSize int) *layers.Rotation {
 // decoding. It records the weights [batch, heads, queries, keys] as "attention".
 func (p Pass) Attend(q, k, v *Node) *Node {
 	if p.State != nil {
-		return layers.MaskedAttention(q, p.cached("keys", k), p.cached("values", v), p.State.visible)
+		keys, values := p.cached("keys", k), p.cached("values", v)
+		switch {
+		case p.State.before == nil: // the rest of the cache is still empty
+			return layers.MaskedAttention(q, k, v, layers.CausalMask(p.Docs))
+		case q.Shape().Dim(1) == 1:
+			return layers.AttentionStep(q, keys, values, p.State.visible)
+		}
+		return layers.MaskedAttention(q, keys, values, p.State.visible)
 	}
 	if p.Recorder != nil {
 		docs := p.Docs
@@ -109,9 +131,15 @@ func (p Pass) Conv(x, taps *Node) *Node {
 	if p.State == nil || reach == 0 {
 		return layers.CausalConv(x, taps, nil)
 	}
-	x = Where(NotEqual(p.Docs, Const(x.Graph(), int32(Padding))), x, ZerosLike(x))
+	if p.State.before == nil {
+		x = Where(NotEqual(p.Docs, Const(x.Graph(), int32(Padding))), x, ZerosLike(x))
+	}
 	history := p.Remembered(x.Graph(), "history", shapes.Make(x.DType(), x.Shape().Dim(0), reach, x.Shape().Dim(2)))
-	p.Remember("history", SliceAxis(Concatenate([]*Node{history, x}, 1), 1, AxisRangeToEnd(-reach)))
+	window := Concatenate([]*Node{history, x}, 1)
+	p.Remember("history", SliceAxis(window, 1, AxisRangeToEnd(-reach)))
+	if x.Shape().Dim(1) == 1 {
+		return layers.ConvStep(window, taps)
+	}
 	return layers.CausalConv(x, taps, history)
 }
 
