@@ -50,6 +50,16 @@ type Packer interface {
 	SeparatesDocuments()
 }
 
+// Tuner is a model with defaults of its own for its optimizer groups.
+type Tuner interface {
+	Groups() map[string]Group
+}
+
+// Group is an optimizer group's rate, as a multiple of the run's, and its weight decay.
+type Group struct {
+	RateScale, Decay float64
+}
+
 // Grower is a model that can gain layers and kernel width.
 type Grower interface {
 	// Size returns the present number of layers and kernel width.

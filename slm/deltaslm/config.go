@@ -37,6 +37,16 @@ func (Config) Architecture() string { return "deltaslm" }
 // SeparatesDocuments implements arch.Packer.
 func (Config) SeparatesDocuments() {}
 
+// Groups implements arch.Tuner. The decays are the authors'.
+func (Config) Groups() map[string]arch.Group {
+	return map[string]arch.Group{
+		arch.BaseGroup: {RateScale: 1, Decay: 0.1},
+		AmplitudeGroup: {RateScale: 0.3, Decay: 0.01},
+		FrequencyGroup: {RateScale: 1},
+		PhaseGroup:     {RateScale: 1},
+	}
+}
+
 // Check implements arch.Checker.
 func (c Config) Check() error {
 	total, least := 0, 1

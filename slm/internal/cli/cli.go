@@ -10,10 +10,12 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
 
+	"github.com/slmlab/slmlab/slm"
 	"github.com/slmlab/slmlab/slm/internal/device"
 )
 
@@ -22,6 +24,7 @@ type commands struct {
 	globals
 
 	Train    trainCommand     `cmd:"" help:"Train a model, or go on with a run that stopped."`
+	Grow     growCommand      `cmd:"" help:"Add layers or kernel width to a model, without changing what it computes."`
 	Bench    benchCommands    `cmd:"" help:"Measure speed."`
 	Notebook notebookCommands `cmd:"" help:"Open, run and export Go notebooks, and run scripts."`
 	Doctor   doctorCommand    `cmd:"" help:"Say what this machine offers, and what is missing."`
@@ -80,7 +83,8 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	helped := false
 	parser := kong.Must(&line, kong.Name("slm"), kong.Description("Train, grow, inspect and run small language models."),
 		kong.Writers(stdout, stderr), kong.Exit(func(int) { helped = true }),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.WithHyphenPrefixedParameters(true))
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.WithHyphenPrefixedParameters(true),
+		kong.Vars{"presets": strings.Join(slm.Presets(), ", "), "recipes": strings.Join(slm.Recipes(), ", ")})
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}

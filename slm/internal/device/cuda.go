@@ -4,6 +4,7 @@ package device
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -28,10 +29,10 @@ func loadPlugin(path string) (compute.Backend, error) {
 	if !pjrt.IsCUDAName(path) || strings.Contains(path, ",") {
 		return nil, errors.New(`go-xla needs "cuda" in its path, and no comma`)
 	}
-	os.Setenv("XLA_FLAGS", strings.TrimSpace(strings.Join(xlaFlags, " ")+" "+os.Getenv("XLA_FLAGS")))
+	os.Setenv("XLA_FLAGS", strings.TrimSpace(strings.Join(append(xlaFlags, extraFlags...), " ")+" "+os.Getenv("XLA_FLAGS")))
 	if filepath.Base(path) == "xla_cuda_plugin.so" {
 		os.Setenv("GOPJRT_CUDA_CHECKS", "0") // it would warn that JAX's folders are not laid out like its own
 	}
 	// With TF32, float32 products would have only 10 bits.
-	return xla.New(path + ",tf32=false")
+	return xla.New(fmt.Sprintf("%s,tf32=false,memory_fraction=%g", path, memoryFraction))
 }

@@ -68,6 +68,7 @@ var openCUDA = sync.OnceValues(func() (*Device, error) {
 	if err := FindGPU(); err != nil {
 		return nil, err
 	}
+	go freeAtStart()
 	plugin, err := FindPlugin()
 	if err != nil {
 		return nil, err

@@ -40,17 +40,17 @@ func DescribeGPU() (string, error) {
 	if err := FindGPU(); err != nil {
 		return "", err
 	}
-	description, err := queryGPU("name,memory.total,driver_version")
+	description, err := nvidiaSMI("--query-gpu=name,memory.total,driver_version")
 	if err != nil {
 		return "", fmt.Errorf("there is a GPU, but nvidia-smi fails (%w); reinstall NVIDIA's driver", err)
 	}
 	return description, nil
 }
 
-// queryGPU asks nvidia-smi about the GPU that CUDA takes first.
-func queryGPU(fields string) (string, error) {
+// nvidiaSMI asks about the GPU that CUDA takes first.
+func nvidiaSMI(query string) (string, error) {
 	first, _, _ := strings.Cut(os.Getenv("CUDA_VISIBLE_DEVICES"), ",")
-	output, err := exec.Command("nvidia-smi", "--id="+cmp.Or(first, "0"), "--query-gpu="+fields, "--format=csv,noheader").Output()
+	output, err := exec.Command("nvidia-smi", "--id="+cmp.Or(first, "0"), query, "--format=csv,noheader").Output()
 	return strings.TrimSpace(string(output)), err
 }
 

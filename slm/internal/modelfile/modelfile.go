@@ -56,24 +56,35 @@ func (m Model) SaveNew(dir string) error {
 	return m.Save(dir)
 }
 
+// LoadConfig reads only the config of the model in dir.
+func LoadConfig(dir string, known []arch.Model) (arch.Model, error) {
+	path := filepath.Join(dir, ConfigFile)
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s is not a model folder: there is no %s", dir, path)
+	} else if err != nil {
+		return nil, err
+	}
+	config, err := DecodeConfig(text, known)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return config, nil
+}
+
 // Load reads the model in dir, which must be of a known architecture, and checks that its three files agree.
 func Load(dir string, known []arch.Model) (m Model, err error) {
 	configPath, weightsPath, tokenizerPath := filepath.Join(dir, ConfigFile), filepath.Join(dir, WeightsFile), filepath.Join(dir, TokenizerFile)
-	text, err := os.ReadFile(configPath)
-	if errors.Is(err, fs.ErrNotExist) {
-		return m, fmt.Errorf("%s is not a model folder: there is no %s", dir, configPath)
-	} else if err != nil {
+	if m.Config, err = LoadConfig(dir, known); err != nil {
 		return m, err
-	}
-	if m.Config, err = DecodeConfig(text, known); err != nil {
-		return m, fmt.Errorf("%s: %w", configPath, err)
 	}
 	specs, err := arch.Weights(m.Config)
 	if err != nil {
 		return m, fmt.Errorf("%s: %w", configPath, err)
 	}
 
-	if text, err = os.ReadFile(tokenizerPath); err != nil {
+	text, err := os.ReadFile(tokenizerPath)
+	if err != nil {
 		return m, err
 	}
 	if m.Tokenizer, err = tokenizer.Parse(text); err == nil {

@@ -102,6 +102,16 @@ func (f *Folder) checkpoints() (names []string, err error) {
 	return names, err
 }
 
+// Unsaved reports whether the run has stored no weights at all.
+func (f *Folder) Unsaved() bool {
+	for _, name := range []string{modelfile.WeightsFile, checkpointDir, bestDir} {
+		if _, err := os.Stat(filepath.Join(f.dir, name)); !errors.Is(err, fs.ErrNotExist) {
+			return false
+		}
+	}
+	return true
+}
+
 // Save makes m the folder's model, and adds the checkpoint. It then removes all
 // checkpoints but this one and the last good one before it.
 func (f *Folder) Save(m modelfile.Model, c Checkpoint) error {

@@ -37,6 +37,15 @@ func ReadMetrics(dir string) ([]Metrics, error) {
 	return history, nil
 }
 
+// History returns the steps that are logged, if any.
+func (f *Folder) History() ([]Metrics, error) {
+	history, err := ReadMetrics(f.dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return history, err
+}
+
 // parseMetrics returns the whole lines up to the given step, or all for −1, and the bytes that they take.
 func parseMetrics(data []byte, last int) (history []Metrics, size int64) {
 	for line := range bytes.Lines(data) {

@@ -1,0 +1,187 @@
+package slm
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/slmlab/slmlab/slm/arch"
+	"github.com/slmlab/slmlab/slm/internal/modelfile"
+	"github.com/slmlab/slmlab/slm/internal/trainer"
+)
+
+// Config describes a training run. A zero or nil field means the default, and
+// the JSON keys are those of a config file.
+type Config struct {
+	// Model is the architecture at its final size. Its Vocab follows the tokenizer.
+	// It may be nil when fine-tuning.
+	Model arch.Model `json:"-"`
+	// From is a model folder to fine-tune, and FromModel the same for a model in memory.
+	From      string `json:"from"`
+	FromModel *Model `json:"-"`
+
+	// Data and Validation name text in any way that datasets.Options takes. The
+	// default is Newton's Opticks, with a part held out.
+	Data       []string `json:"data"`
+	Validation []string `json:"validation"`
+	Field      string   `json:"field"`      // the JSON field or Parquet column with the text
+	MaxTokens  int64    `json:"max_tokens"` // limits on how much of Data is read
+	MaxFiles   int      `json:"max_files"`
+	// Tokenizer is "bytes", "gpt2", "gpt2-16k" or a tokenizer.json. The default is
+	// that of prepared Data, else the named one with the model's Vocab, else "bytes".
+	Tokenizer string `json:"tokenizer"`
+	// Embeddings fills a frozen embedding: "gpt2" (the default), a safetensors file, or "random".
+	Embeddings string `json:"embeddings"`
+
+	Steps      int    `json:"steps"`
+	Batch      int    `json:"batch"`      // rows in one forward pass
+	Accumulate int    `json:"accumulate"` // forward passes in one step
+	Seed       uint64 `json:"seed"`
+
+	// Recipe supplies the defaults of Optimizer and Growth; see Recipes.
+	Recipe    string    `json:"recipe"`
+	Optimizer Optimizer `json:"optimizer"`
+	// Growth lists the stages of a model that grows. An empty, non-nil list turns a recipe's growth off.
+	Growth []Stage `json:"growth"`
+
+	// Out is the run folder. Without one nothing is saved.
+	Out           string  `json:"out"`
+	SaveEvery     int     `json:"save_every"`     // steps between checkpoints
+	SaveMinutes   float64 `json:"save_minutes"`   // the most time between checkpoints; 10
+	ValidateEvery int     `json:"validate_every"` // steps between validations; a fifth of the run, at most 1,000
+	SampleEvery   int     `json:"sample_every"`   // steps between samples of text; only at the end by default
+
+	Device string `json:"device"` // "auto", "cpu" or "cuda"
+	DType  string `json:"dtype"`  // of the activations: "auto", "bf16" or "fp32"
+	// Recompute keeps only each layer's input for the backward pass.
+	Recompute bool `json:"recompute"`
+	// MemoryLimit, such as "2GiB", picks recomputation, loss chunks and micro-batches
+	// to fit. On a GPU the default is the card's free memory.
+	MemoryLimit string `json:"memory"`
+
+	Progress Progress `json:"-"`
+}
+
+// Optimizer holds the settings of AdamW and Muon, and the schedule of their rates.
+type Optimizer struct {
+	Name     string   `json:"name"`      // "muon" or "adamw"
+	Rate     float64  `json:"rate"`      // AdamW's peak rate
+	MuonRate float64  `json:"muon_rate"` // Muon's
+	Beta1    *float64 `json:"beta1"`
+	Beta2    *float64 `json:"beta2"`
+	Momentum *float64 `json:"momentum"` // Muon's
+	Clip     *float64 `json:"clip"`     // the most that the gradient's norm may be; 0 for no limit
+	Warmup   *float64 `json:"warmup"`   // the share of the run over which the rates rise
+	Cooldown *float64 `json:"cooldown"` // and over which they fall to 0
+	// Fresh drops the optimizer's state at each growth step.
+	Fresh *bool `json:"fresh"`
+	// Groups sets the rate and weight decay of optimizer groups by name.
+	Groups map[string]Group `json:"groups"`
+}
+
+// Group is AdamW's peak rate and the weight decay for some of a model's weights.
+type Group struct {
+	Rate  *float64 `json:"rate"`
+	Decay *float64 `json:"decay"`
+}
+
+// Stage is a stretch of a run in which the model has one size.
+type Stage = trainer.Stage
+
+// Settings are a run's settings as a config file has them: Config's JSON keys,
+// with "preset" to start from and a table "model" to change the model's own.
+type Settings map[string]any
+
+// ReadSettings reads a config file in TOML.
+func ReadSettings(path string) (Settings, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var table map[string]any
+	if data, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data); err == nil {
+		err = toml.Unmarshal(data, &table)
+	}
+	if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := syntax.Position()
+		return nil, fmt.Errorf("%s, line %d: %w", path, line, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	settings := Settings{}
+	settings.merge("", table)
+	return settings, nil
+}
+
+func (s Settings) merge(prefix string, table map[string]any) {
+	for key, value := range table {
+		if inner, ok := value.(map[string]any); ok {
+			s.merge(prefix+key+".", inner)
+		} else {
+			s.Set(prefix+key, value)
+		}
+	}
+}
+
+// Set changes the setting with a dotted key, such as "model.width".
+func (s Settings) Set(key string, value any) {
+	first, rest, nested := strings.Cut(strings.ToLower(key), ".")
+	if !nested {
+		s[first] = value
+		return
+	}
+	inner, ok := s[first].(Settings)
+	if !ok {
+		inner = Settings{}
+		s[first] = inner
+	}
+	inner.Set(rest, value)
+}
+
+// Config returns the run that the settings describe.
+func (s Settings) Config() (c Config, err error) {
+	s = maps.Clone(s)
+	for _, key := range []string{"data", "validation"} {
+		if only, ok := s[key].(string); ok {
+			s[key] = []string{only}
+		}
+	}
+	var file struct {
+		*Config
+		Preset string         `json:"preset"`
+		Model  map[string]any `json:"model"`
+	}
+	from, _ := s["from"].(string)
+	if preset, _ := s["preset"].(string); preset != "" || from == "" {
+		c, err = Preset(cmp.Or(preset, DefaultPreset))
+	} else {
+		c.Model, err = modelfile.LoadConfig(from, architectures())
+	}
+	if err != nil {
+		return c, err
+	}
+	text, err := json.Marshal(s)
+	if err != nil {
+		return c, fmt.Errorf("a setting is not a finite number: %w", err)
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	file.Config = &c
+	if err := decoder.Decode(&file); err != nil {
+		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			return c, fmt.Errorf("the setting %s must be of type %s, not %s", strings.TrimPrefix(wrong.Field, "Config."), wrong.Type, wrong.Value)
+		}
+		return c, fmt.Errorf("%s; docs/configs.md lists the settings, and sizes go under [model]", strings.TrimPrefix(err.Error(), "json: "))
+	}
+	c.Model, err = arch.With(c.Model, file.Model)
+	return c, err
+}

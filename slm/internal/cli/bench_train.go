@@ -1,0 +1,39 @@
+package cli
+
+import (
+	"os/exec"
+
+	"github.com/slmlab/slmlab/slm"
+)
+
+type benchTrainCommand struct {
+	runFlags
+	WhenReady string `placeholder:"COMMAND" help:"Shell command to run between compiling and timing, so that benchmarks can compile together and be timed apart."`
+}
+
+func (c benchTrainCommand) Run(e *env) error {
+	settings, err := c.settings(e, c)
+	if err != nil {
+		return err
+	}
+	config, err := settings.Config()
+	if err != nil {
+		return err
+	}
+	if config.Progress = e.progress; settings["steps"] == nil {
+		config.Steps = 0 // a preset's is a whole run
+	}
+	var waitErr error
+	speed, err := slm.BenchTrain(e.ctx, config, func() {
+		if c.WhenReady != "" {
+			waitErr = exec.CommandContext(e.ctx, "sh", "-c", c.WhenReady).Run()
+		}
+	})
+	if err != nil {
+		return err
+	} else if waitErr != nil {
+		return waitErr
+	}
+	return e.print(speed, "%.2f ms a step, %.0f tokens/s; ready after %.1f s; peak %.2f GiB, whole process %.2f GiB\n",
+		speed.StepMillis, speed.TokensPerSecond, speed.ReadySeconds, speed.PeakGiB, speed.ProcessGiB)
+}

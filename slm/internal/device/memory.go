@@ -1,0 +1,106 @@
+package device
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strconv"
+	"sync"
+)
+
+const gib = 1 << 30
+
+// memoryFraction is the share of a GPU's free memory that XLA may take. The rest is for CUDA's libraries.
+const memoryFraction = 0.9
+
+// freeAtStart is the GPU's free memory before this process took any.
+var freeAtStart = sync.OnceValue(func() int64 { return gpuBytes("memory.free") })
+
+// extraFlags are added to XLA's when the GPU is opened.
+var extraFlags []string
+
+// gpuBytes asks nvidia-smi for an amount of memory, and gives 0 if it cannot say.
+func gpuBytes(field string) int64 {
+	var mebibytes int64
+	if text, err := nvidiaSMI("--query-gpu=" + field); err == nil {
+		_, _ = fmt.Sscan(text, &mebibytes)
+	}
+	return mebibytes << 20
+}
+
+// FreeMemory returns the bytes that programs on a GPU can count on, or 0 for no known limit.
+func (d *Device) FreeMemory() int64 {
+	if d.Kind != CUDA {
+		return 0
+	}
+	return int64(memoryFraction * float64(freeAtStart()))
+}
+
+// Meter measures the memory of a benchmark. Make it before the device is opened.
+//
+// With JAX's plugin go-xla's memory statistics read 0, so it has XLA write its reports to a folder.
+type Meter struct {
+	dumps string
+}
+
+// NewMeter starts measuring.
+func NewMeter() (*Meter, error) {
+	dumps, err := os.MkdirTemp("", "slmlab-xla")
+	extraFlags = []string{"--xla_dump_to=" + dumps}
+	return &Meter{dumps}, err
+}
+
+// Close removes the reports.
+func (m *Meter) Close() error {
+	extraFlags = nil
+	return os.RemoveAll(m.dumps)
+}
+
+var (
+	assignedBytes = regexp.MustCompile(`Total bytes(?: used)?: (\d+)`)
+	residentKiB   = regexp.MustCompile(`VmHWM:\s*(\d+)`)
+)
+
+// Read returns, in GiB, the most that a compiled program is assigned, and what
+// the process holds on the device. On the CPU both are the peak resident memory.
+func (m *Meter) Read(d *Device) (peak, process float64) {
+	if d.Kind == CPU {
+		resident, err := numberIn("/proc/self/status", residentKiB)
+		if resident *= 1024; err != nil {
+			var stats runtime.MemStats
+			runtime.ReadMemStats(&stats)
+			resident = float64(stats.Sys)
+		}
+		return resident / gib, resident / gib
+	}
+	reports, _ := filepath.Glob(filepath.Join(m.dumps, "*memory-usage-report.txt"))
+	for _, report := range reports {
+		assigned, _ := numberIn(report, assignedBytes)
+		peak = max(peak, assigned/gib)
+	}
+	return peak, float64(processBytes()) / gib
+}
+
+func numberIn(path string, pattern *regexp.Regexp) (float64, error) {
+	text, err := os.ReadFile(path)
+	match := pattern.FindSubmatch(text)
+	if match == nil {
+		return 0, errors.Join(err, errors.New("no such number"))
+	}
+	return strconv.ParseFloat(string(match[1]), 64)
+}
+
+// processBytes is this process's memory on the GPU. Where a container hides
+// process ids, it is what the card has lost since the device was opened.
+func processBytes() int64 {
+	listing, _ := nvidiaSMI("--query-compute-apps=pid,used_memory")
+	own := regexp.MustCompile(fmt.Sprintf(`(?m)^%d, (\d+)`, os.Getpid())).FindStringSubmatch(listing)
+	if own == nil {
+		return max(freeAtStart()-gpuBytes("memory.free"), 0)
+	}
+	mebibytes, _ := strconv.ParseInt(own[1], 10, 64)
+	return mebibytes << 20
+}

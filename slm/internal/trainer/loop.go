@@ -1,0 +1,240 @@
+package trainer
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/slmlab/slmlab/slm/internal/device"
+	"github.com/slmlab/slmlab/slm/internal/runfolder"
+	"github.com/slmlab/slmlab/slm/internal/tensor"
+)
+
+const (
+	// callTime is how long a call to the device should take: long enough to hide
+	// its overhead, and short enough for Ctrl-C to feel prompt.
+	callTime = 600 * time.Millisecond
+	// Training stops when mostSkipped of the last 2·mostSkipped steps were skipped.
+	mostSkipped = 20
+)
+
+// train makes the remaining steps.
+func (t *trainer) train(ctx context.Context) error {
+	t.clock = time.Now()
+	for t.status.Step < t.plan.Steps {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if next := t.stages[t.plan.stageOf(t.status.Step)]; next != t.stage {
+			if err := t.grow(ctx, next); err != nil {
+				return err
+			}
+		}
+		steps, err := t.call(ctx, t.stepsToNextEvent())
+		if err != nil {
+			return err
+		}
+		t.confirm(steps[0].Loss != nil)
+		if err := t.afterCall(ctx, steps); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// offTheClock runs f without counting its time as training.
+func (t *trainer) offTheClock(f func()) {
+	start := time.Now()
+	f()
+	t.clock = t.clock.Add(time.Since(start))
+}
+
+func (t *trainer) await(ctx context.Context, p *pending) (program *device.Program, err error) {
+	t.offTheClock(func() { program, err = p.wait(ctx) })
+	return program, err
+}
+
+// stepsToNextEvent is the number of steps for the next call.
+func (t *trainer) stepsToNextEvent() int {
+	count := 1
+	if t.stepTime > 0 {
+		count = min(max(int(callTime/t.stepTime), 1), t.stage.stepsInCall)
+	}
+	for _, every := range []int{t.SaveEvery, t.ValidateEvery, t.ShowEvery} {
+		if every > 0 {
+			count = min(count, every-t.status.Step%every)
+		}
+	}
+	return min(count, t.plan.stageEnd(t.plan.stageOf(t.status.Step))-t.status.Step)
+}
+
+// grow carries the state into the next stage.
+func (t *trainer) grow(ctx context.Context, next *stage) error {
+	start := time.Now()
+	if _, err := t.await(ctx, next.steps); err != nil {
+		return err
+	}
+	program, err := t.await(ctx, next.growth)
+	if err != nil {
+		return err
+	}
+	state, err := program.Run(t.inputs(), next.addedValues...)
+	if err != nil {
+		return err
+	}
+	t.replaceState(state)
+	t.stage, next.addedValues = next, nil
+	t.growthSeconds += time.Since(start).Seconds()
+	return nil
+}
+
+// call makes count steps in one call to the device.
+func (t *trainer) call(ctx context.Context, count int) ([]runfolder.Metrics, error) {
+	s, first, length := t.stage, t.status.Step, t.Model.Dimensions().Context
+	program, err := t.await(ctx, s.steps)
+	if err != nil {
+		return nil, err
+	}
+	batches, scales := make([]batch, count), make([]float32, s.stepsInCall)
+	for i := range batches {
+		batches[i], scales[i] = <-t.batches, float32(t.plan.rateScale(first+i))
+	}
+	start := time.Now()
+	results, err := program.Run(t.inputs(), append(tensors(batches, length, s.stepsInCall, s.parts, s.microBatch),
+		tensor.Of(scales, len(scales)), tensor.Of([]int32{int32(first)}), tensor.Of([]int32{int32(count)}))...)
+	if err != nil {
+		return nil, err
+	}
+	log, err := device.Download(results[0])
+	device.Free(results[0])
+	if t.replaceState(results[1:]); err != nil {
+		return nil, err
+	}
+	now := time.Now()
+	seconds := now.Sub(t.clock).Seconds() / float64(count)
+	t.stepTime, t.clock = now.Sub(start)/time.Duration(count), now
+
+	steps := make([]runfolder.Metrics, count)
+	for i := range steps {
+		t.status.Step++
+		t.status.Seconds += seconds
+		steps[i] = runfolder.Metrics{
+			Step: t.status.Step, RateScale: t.plan.rateScale(first + i), Tokens: t.plan.rowsBefore(t.status.Step) * int64(length),
+			Seconds: t.status.Seconds, Layers: s.Layers, Kernel: s.Kernel,
+		}
+		if loss, norm := float64(log[0].Floats()[2*i]), float64(log[0].Floats()[2*i+1]); finite(loss + norm) {
+			steps[i].Loss, steps[i].GradientNorm = &loss, norm
+		} else {
+			t.status.Skipped++
+		}
+	}
+	t.status.ValidationLoss = nil
+	return steps, nil
+}
+
+func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
+
+// afterCall validates, logs, reports and saves, as each is due.
+func (t *trainer) afterCall(ctx context.Context, steps []runfolder.Metrics) (err error) {
+	last := t.status.Step == t.plan.Steps
+	due := func(every int) bool { return every > 0 && t.status.Step%every == 0 }
+	if last {
+		ctx = context.WithoutCancel(ctx) // a finished run has its result
+	}
+	if t.Validation != nil && (last || due(t.ValidateEvery)) {
+		t.offTheClock(func() { t.status.ValidationLoss, err = t.validate(ctx) })
+		if err != nil && ctx.Err() == nil {
+			return err
+		}
+		steps[len(steps)-1].ValidationLoss = t.status.ValidationLoss
+	}
+	t.history = append(t.history, steps...)
+	if t.Folder != nil {
+		if err := t.Folder.Log(steps); err != nil {
+			return fmt.Errorf("cannot save the run: %w", err)
+		}
+	}
+	for _, m := range steps {
+		t.Step(m)
+	}
+	if err := t.checkDivergence(last); err != nil {
+		return err
+	}
+	if due(t.ShowEvery) && !last {
+		m, err := t.model()
+		if err != nil {
+			return err
+		}
+		t.offTheClock(func() { t.Show(t.status.Step, m) })
+	}
+
+	best := t.status.ValidationLoss != nil && *t.status.ValidationLoss < t.bestLoss
+	if best {
+		t.bestLoss = *t.status.ValidationLoss
+	}
+	checkpoint := last || t.skippedInARow() == 0 && (due(t.SaveEvery) || time.Since(t.savedAt) >= t.SaveInterval)
+	if t.Folder == nil || !checkpoint && !best {
+		return t.checkSaving()
+	}
+	return t.save(checkpoint, best)
+}
+
+// validate returns the mean loss of rows spread evenly over the validation set, or nil if it is not finite.
+func (t *trainer) validate(ctx context.Context) (*float64, error) {
+	program, err := t.stage.validation.wait(ctx)
+	if err != nil {
+		return nil, err
+	}
+	length, size := t.Model.Dimensions().Context, int64(t.stage.microBatch)
+	rows, sum := min(t.Validation.Len(), int64(t.plan.ValidationRows)), 0.0
+	for from := int64(0); from < rows; from += size {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		var b batch
+		for i := from; i < min(from+size, rows); i++ {
+			b.read(t.Validation, i*t.Validation.Len()/rows, length, 0)
+		}
+		losses, err := program.Fetch(t.inputs(), tensors([]batch{b}, length, int(size))...)
+		if err != nil {
+			return nil, err
+		}
+		for _, loss := range losses[0].Floats()[:len(b.keys)] {
+			sum += float64(loss)
+		}
+	}
+	if !finite(sum) {
+		return nil, nil
+	}
+	return new(sum / float64(rows)), nil
+}
+
+// skippedInARow counts the skipped steps at the end of the history.
+func (t *trainer) skippedInARow() (count int) {
+	for _, m := range slices.Backward(t.history) {
+		if m.Loss != nil {
+			break
+		}
+		count++
+	}
+	return count
+}
+
+func (t *trainer) checkDivergence(last bool) error {
+	skipped, recent := 0, t.history[max(len(t.history)-2*mostSkipped, 0):]
+	for _, m := range recent {
+		if m.Loss == nil {
+			skipped++
+		}
+	}
+	problem := fmt.Sprintf("the loss or gradient was not finite in %d of the last %d steps", skipped, len(recent))
+	if last && t.Validation != nil && t.status.ValidationLoss == nil {
+		problem = "the validation loss is not finite"
+	} else if skipped < mostSkipped && skipped < t.plan.Steps {
+		return nil
+	}
+	return fmt.Errorf("%w at step %d: %s. Lower --rate and --muon-rate, lengthen --warmup, or try --dtype fp32. "+
+		"The last good checkpoint, if any, is kept, and --from starts a new run from it", ErrDiverged, t.status.Step, problem)
+}

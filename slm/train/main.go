@@ -1,0 +1,10 @@
+// Train is `slm train`, for use as `go run ./slm/train`.
+package main
+
+import (
+	"os"
+
+	"github.com/slmlab/slmlab/slm/internal/cli"
+)
+
+func main() { cli.Main(append([]string{"train"}, os.Args[1:]...)) }
