@@ -50,6 +50,13 @@ func (o GenerateOptions) Check() error {
 	return nil
 }
 
+func (o GenerateOptions) request() decode.Request {
+	return decode.Request{
+		Tokens:   cmp.Or(o.Tokens, DefaultTokens),
+		Sampling: decode.Sampling{Penalty: o.RepetitionPenalty, Temperature: o.Temperature, TopK: o.TopK, TopP: o.TopP},
+	}
+}
+
 // Piece is one generated token.
 type Piece struct {
 	// Text is the characters that this token completes. It is valid UTF-8, and is
@@ -109,10 +116,7 @@ func (m *Model) generate(ctx context.Context, prompts []string, first int, o Gen
 	if err != nil {
 		return err
 	}
-	request := decode.Request{
-		Tokens:   cmp.Or(o.Tokens, DefaultTokens),
-		Sampling: decode.Sampling{Penalty: o.RepetitionPenalty, Temperature: o.Temperature, TopK: o.TopK, TopP: o.TopP},
-	}
+	request := o.request()
 	if request.Uncached, err = m.needsWholePasses(ctx, e); err != nil {
 		return err
 	}

@@ -47,6 +47,24 @@ func (o Options) precision() (dtypes.DType, error) {
 	return dtype, nil
 }
 
+func (o Options) precisionOn(d *device.Device) (dtypes.DType, error) {
+	if dtype, err := o.precision(); err != nil || dtype != dtypes.InvalidDType {
+		return dtype, err
+	}
+	return d.Precision(device.Auto)
+}
+
+func (o Options) open() (*device.Device, error) {
+	dtype, err := o.precision()
+	if err != nil {
+		return nil, err
+	}
+	if dtype == dtypes.Int8 && strings.EqualFold(cmp.Or(o.Device, device.Auto), device.Auto) {
+		o.Device = device.CPU
+	}
+	return openDevice(o.Device, orQuiet(o.Progress))
+}
+
 // Model is an architecture with its weights and tokenizer. It is safe for concurrent use.
 type Model struct {
 	stored  modelfile.Model
@@ -80,11 +98,7 @@ func architectures(own ...arch.Model) []arch.Model {
 
 func newModel(stored modelfile.Model, options Options) *Model {
 	options.Progress = orQuiet(options.Progress)
-	if dtype, _ := options.precision(); dtype == dtypes.Int8 && strings.EqualFold(cmp.Or(options.Device, device.Auto), device.Auto) {
-		options.Device = device.CPU
-	}
-	open := func() (*device.Device, error) { return openDevice(options.Device, options.Progress) }
-	return &Model{stored: stored, options: options, device: sync.OnceValues(open)}
+	return &Model{stored: stored, options: options, device: sync.OnceValues(options.open)}
 }
 
 // Config returns the model's architecture and settings.
@@ -125,11 +139,8 @@ func (m *Model) setup() (s decode.Setup, err error) {
 	if end, ok := m.stored.Tokenizer.EndOfText(); ok {
 		s.EndOfText = end
 	}
-	if s.Matrices, err = m.options.precision(); err != nil {
-		return s, err
-	}
-	if s.Device, err = m.device(); err == nil && s.Matrices == dtypes.InvalidDType {
-		s.Matrices, err = s.Device.Precision(device.Auto)
+	if s.Device, err = m.device(); err == nil {
+		s.Matrices, err = m.options.precisionOn(s.Device)
 	}
 	return s, err
 }

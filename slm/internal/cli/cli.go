@@ -25,6 +25,9 @@ type commands struct {
 
 	Train    trainCommand     `cmd:"" help:"Train a model, or go on with a run that stopped."`
 	Grow     growCommand      `cmd:"" help:"Add layers or kernel width to a model, without changing what it computes."`
+	Generate generateCommand  `cmd:"" help:"Continue a text."`
+	Score    scoreCommand     `cmd:"" help:"Show how much each token of standard input surprises a model."`
+	Eval     evalCommand      `cmd:"" help:"Measure a model's loss on text, or its accuracy at multiple choice."`
 	Bench    benchCommands    `cmd:"" help:"Measure speed."`
 	Notebook notebookCommands `cmd:"" help:"Open, run and export Go notebooks, and run scripts."`
 	Doctor   doctorCommand    `cmd:"" help:"Say what this machine offers, and what is missing."`
@@ -32,7 +35,8 @@ type commands struct {
 }
 
 type benchCommands struct {
-	Train benchTrainCommand `cmd:"" help:"Time training steps."`
+	Train    benchTrainCommand    `cmd:"" help:"Time training steps."`
+	Generate benchGenerateCommand `cmd:"" help:"Time generating text."`
 }
 
 type globals struct {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gomlx/compute"
 	"github.com/gomlx/compute/dtypes"
+	"github.com/gomlx/compute/gobackend"
 	"github.com/gomlx/compute/shapes"
 	"github.com/gomlx/gomlx/core/graph"
 	"github.com/gomlx/gomlx/core/tensors"
@@ -184,6 +185,10 @@ func (w *weights) pass(g *graph.Graph, activations dtypes.DType) arch.Pass {
 			nodes[name] = layers.Narrow{Values: parts[0], Scales: parts[1]}.Matrix()
 		}
 	}
+	return w.reading(nodes, activations)
+}
+
+func (w *weights) reading(nodes map[string]*graph.Node, activations dtypes.DType) arch.Pass {
 	return arch.Pass{
 		DType:  activations,
 		Lookup: func(spec arch.Weight) *graph.Node { return nodes[spec.Name] },
@@ -198,11 +203,21 @@ func (w *weights) free() {
 	w.store.Finalize()
 }
 
-// Bytes is the size of the weights as they are read.
-func (e *Engine) Bytes() (size int64) {
-	for _, parts := range e.weights.parts {
+// BytesPerStep is the size of the matrices, each as often as one token is multiplied by it.
+func (e *Engine) BytesPerStep() (size int64) {
+	g := graph.NewGraph(gobackend.GetBackend(), "counting")
+	defer g.Finalize()
+	nodes, sizes := map[string]*graph.Node{}, map[graph.NodeId]int64{}
+	for name, parts := range e.weights.parts {
+		nodes[name] = graph.Parameter(g, name, shapes.Make(dtypes.Float32, parts[0].shape.Dimensions...))
 		for _, p := range parts {
-			size += p.shape.ByteSize()
+			sizes[nodes[name].Id()] += p.shape.ByteSize()
+		}
+	}
+	layers.Linear(e.Model.Forward(e.weights.reading(nodes, dtypes.Float32), graph.Zeros(g, shapes.Make(dtypes.Int32, 1, 1))))
+	for _, node := range g.Nodes() {
+		if node.Type() == graph.NodeTypeFusedDense {
+			size += sizes[node.Inputs()[1].Id()]
 		}
 	}
 	return size
