@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -181,8 +180,17 @@ func (d decompressor) Read(p []byte) (int, error) {
 }
 
 func damaged(kind string, cause error) error {
-	// The cause is not wrapped, so that no caller takes an unexpected end for the real one.
-	return errors.New("the " + kind + " data is cut short or damaged (" + cause.Error() + "): copy or download the file again")
+	return fmt.Errorf("the %s data is cut short or damaged (%w): copy or download the file again", kind, cause)
+}
+
+// fill reads until buffer is full. Unlike io.ReadFull, it keeps the end of r apart from r's own io.ErrUnexpectedEOF.
+func fill(r io.Reader, buffer []byte) (n int, err error) {
+	for n < len(buffer) && err == nil {
+		var more int
+		more, err = r.Read(buffer[n:])
+		n += more
+	}
+	return n, err
 }
 
 type countingReader struct {

@@ -61,9 +61,9 @@ func (c *chunker) next(buffer []byte) (chunk []byte, line int, err error) {
 		}
 		size = min(size, MaxDocument+1)
 		chunk = slices.Grow(chunk, size-len(chunk))
-		n, err := io.ReadFull(c.source, chunk[len(chunk):size])
+		n, err := fill(c.source, chunk[len(chunk):size])
 		chunk = chunk[:len(chunk)+n]
-		if c.ended = err == io.EOF || errors.Is(err, io.ErrUnexpectedEOF); c.ended {
+		if c.ended = err == io.EOF; c.ended {
 			return chunk, line, nil
 		}
 		if err != nil {

@@ -59,8 +59,8 @@ func (r *reader) readTokens(file *bufio.Reader) error {
 	var text []byte
 	var count int64
 	for ended := false; !ended; {
-		n, err := io.ReadFull(file, raw)
-		if ended = err == io.EOF || errors.Is(err, io.ErrUnexpectedEOF); err != nil && !ended {
+		n, err := fill(file, raw)
+		if ended = err == io.EOF; err != nil && !ended {
 			return err
 		}
 		if n%width != 0 {
@@ -104,13 +104,13 @@ func checkTokens(ids []int32, before int64, t *tokenizer.Tokenizer) error {
 		return fmt.Errorf("token %d has id %d, beyond the vocabulary of %d: %s", before+int64(at)+1, uint32(ids[at]), t.Size(), nameTokenizer)
 	}
 	if before == 0 && looksForeign(ids[:min(len(ids), 8192)], t) {
-		return errors.New("the ids come from another tokenizer, since their text encodes to quite different ones: " + nameTokenizer)
+		return errors.New("the ids come from another tokenizer, since their text encodes to different ones: " + nameTokenizer)
 	}
 	return nil
 }
 
 // looksForeign tells whether ids are text in another vocabulary, which a token file does not record. A tokenizer's own ids
-// come back when their text is encoded again, and foreign ones often do not. Only a sample distributed like language is judged:
+// come back when their text is encoded again, and some foreign ones do not. Only a sample distributed like language is judged:
 // many different ids, some of them frequent. Ids made up for a synthetic task thus pass.
 func looksForeign(ids []int32, t *tokenizer.Tokenizer) bool {
 	counts, commonest := map[int32]int{}, 0
@@ -121,15 +121,21 @@ func looksForeign(ids []int32, t *tokenizer.Tokenizer) bool {
 	if len(counts) <= 256 || commonest < max(len(ids)/100, 20) {
 		return false
 	}
-	for _, id := range t.Encode(t.Decode(ids)) {
-		counts[id]--
+	start := 0
+	for end := range len(ids) + 1 {
+		if end < len(ids) && !t.IsSpecial(ids[end]) { // special tokens never come back, so the text is taken between them
+			continue
+		}
+		for _, id := range t.Encode(t.Decode(ids[start:end])) {
+			counts[id]--
+		}
+		start = end + 1
 	}
 	lost := 0
 	for id, count := range counts {
-		// Special tokens never come back, so they do not count.
 		if count > 0 && !t.IsSpecial(id) {
 			lost += count
 		}
 	}
-	return lost > len(ids)/10
+	return lost > len(ids)/60 // English in another vocabulary loses 3% or more
 }

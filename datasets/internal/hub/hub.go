@@ -114,12 +114,13 @@ var errNotFound = errors.New("the hub has no such file, folder or repository")
 // transient marks a failure that another attempt may not meet.
 type transient struct {
 	error
-	wait time.Duration // what the server asked for, if it did
+	wait     time.Duration // what the server asked for, if it did
+	attempts int           // how many are worth making, if not the usual six
 }
 
 func (t transient) Unwrap() error { return t.error }
 
-// retry repeats attempt until it succeeds, fails for good, or fails five times running without getting further.
+// retry repeats attempt until it succeeds, fails for good, or keeps failing without getting further.
 func (c *Client) retry(ctx context.Context, attempt func() (advanced bool, err error)) error {
 	for failures := 0; ; failures++ {
 		advanced, err := attempt()
@@ -130,7 +131,7 @@ func (c *Client) retry(ctx context.Context, attempt func() (advanced bool, err e
 			failures = 0
 		}
 		failure, ok := errors.AsType[transient](err)
-		if !ok || failures == 4 {
+		if !ok || failures+1 >= cmp.Or(failure.attempts, 6) {
 			return err
 		}
 		select {
@@ -184,7 +185,7 @@ func (c *Client) get(ctx context.Context, address string, offset int64) (*http.R
 		return nil, fmt.Errorf("%w: check the name, and for a private or gated repository set HF_TOKEN to a token with access", err)
 	case status == http.StatusTooManyRequests || status == http.StatusRequestTimeout || status >= 500:
 		seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
-		return nil, transient{err, time.Duration(seconds) * time.Second}
+		return nil, transient{error: err, wait: time.Duration(seconds) * time.Second}
 	}
 	return nil, err
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
 	"os"
 	"path"
 	"path/filepath"
@@ -114,6 +115,9 @@ func (c *Client) page(ctx context.Context, address string) (body []byte, next st
 	ctx, cancel := context.WithTimeout(ctx, c.Patience)
 	defer cancel()
 	response, err := c.get(ctx, address, 0)
+	if _, unreachable := errors.AsType[*url.Error](err); unreachable { // most likely offline, which is best said soon
+		err = transient{error: err, attempts: 3}
+	}
 	if err != nil {
 		return nil, address, err
 	}
