@@ -28,6 +28,8 @@ type commands struct {
 	Generate generateCommand  `cmd:"" help:"Continue a text."`
 	Score    scoreCommand     `cmd:"" help:"Show how much each token of standard input surprises a model."`
 	Eval     evalCommand      `cmd:"" help:"Measure a model's loss on text, or its accuracy at multiple choice."`
+	Tokenize tokenizeCommand  `cmd:"" help:"Turn text into token ids and back, or learn a vocabulary."`
+	Prepare  prepareCommand   `cmd:"" help:"Tokenize data once, into a folder to train on."`
 	Bench    benchCommands    `cmd:"" help:"Measure speed."`
 	Notebook notebookCommands `cmd:"" help:"Open, run and export Go notebooks, and run scripts."`
 	Doctor   doctorCommand    `cmd:"" help:"Say what this machine offers, and what is missing."`
@@ -37,6 +39,7 @@ type commands struct {
 type benchCommands struct {
 	Train    benchTrainCommand    `cmd:"" help:"Time training steps."`
 	Generate benchGenerateCommand `cmd:"" help:"Time generating text."`
+	Tokenize benchTokenizeCommand `cmd:"" help:"Time preparing data."`
 }
 
 type globals struct {
