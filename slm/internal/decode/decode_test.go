@@ -150,3 +150,47 @@ func TestDecodingWithGPUGraphs(t *testing.T) {
 func TestDecodingOnCUDA(t *testing.T) {
 	decodesLikeWholePasses(t, testkit.CUDA(t), references[:2], requests()[1:3])
 }
+
+func TestRowsOutgrowTheContextEachOnTheirOwn(t *testing.T) {
+	for _, m := range []arch.Model{testkit.Neon(), testkit.Delta(), testkit.Must(arch.With(testkit.Neon(), map[string]any{"context": 1}))} {
+		for _, d := range []*device.Device{testkit.CPU(), likeGPU()} {
+			s := Setup{Model: m, Weights: testkit.Weights(m, 1), EndOfText: endOfText, Device: d, Matrices: dtypes.Float32}
+			r, context := Request{Prompts: [][]int32{prompt(1, 3), prompt(2, 16), prompt(3, 40)}, Tokens: 17, Sampling: Sampling{Temperature: 1}}, m.Dimensions().Context
+			tokens, logits := run(t, engine(t, s), r)
+			for row, window := range r.Prompts {
+				window = window[max(0, len(window)-context):]
+				for step, token := range tokens[row] {
+					if step%4 == 0 {
+						if worst := furthest(logits[row][step:][:1], wholePass(s, window)[len(window)-1:]); !(worst < 1e-4) {
+							t.Fatalf("%s, row %d, step %d: off by %g", m.Architecture(), row, step, worst)
+						}
+					}
+					if window = append(slices.Clone(window), token); len(window) > context {
+						window = window[len(window)-context/2-1:]
+					}
+				}
+			}
+		}
+	}
+}
+
+func scoresLikeWholePasses(t *testing.T, d *device.Device) {
+	s := reference("deltaslm-triangle")
+	s.Device = d
+	rows := [][]int32{slices.Concat(prompt(1, 20), []int32{endOfText}, prompt(2, 76)), prompt(3, 2), prompt(4, 50)}
+	for i, scores := range testkit.Must(engine(t, s).Score(t.Context(), rows, 2)) {
+		for j, logits := range wholePass(s, rows[i][:len(rows[i])-1]) {
+			want := chances(Sampling{Temperature: 1}, logits, make([]int32, len(logits)))
+			ranked := slices.Sorted(slices.Values(want))
+			got := []float32{scores.LogProbs[j], scores.LikeliestLogProbs[2*j], scores.LikeliestLogProbs[2*j+1], scores.LikeliestLogProbs[2*j+1]}
+			for k, chance := range []float64{want[rows[i][j+1]], ranked[256], ranked[255], want[scores.Likeliest[2*j+1]]} {
+				if !(math.Abs(float64(got[k])-math.Log(chance)) < 2e-4) {
+					t.Fatalf("row %d, token %d, number %d: got %g, want %g", i, j, k, got[k], math.Log(chance))
+				}
+			}
+		}
+	}
+}
+
+func TestScoringOnCPU(t *testing.T)  { scoresLikeWholePasses(t, testkit.CPU()) }
+func TestScoringOnCUDA(t *testing.T) { scoresLikeWholePasses(t, testkit.CUDA(t)) }
