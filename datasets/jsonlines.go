@@ -193,7 +193,7 @@ func appendUnquoted(text, quoted []byte) (_, rest []byte, ok bool) {
 			for end+6 <= len(quoted) && quoted[end] == '\\' && quoted[end+1] == 'u' {
 				end += 6
 			}
-			run := append(append(append(make([]byte, 0, 64), '"'), quoted[:end]...), '"')
+			run := append(append(append(make([]byte, 0, 256), '"'), quoted[:end]...), '"')
 			var err error
 			if text, err = jsontext.AppendUnquote(text, run); err != nil || end == 0 {
 				return nil, nil, false

@@ -118,13 +118,13 @@ func (c *columnReader) read(value []parquet.Value) (err error) {
 			if n == 1 {
 				return nil
 			}
-			if err != io.EOF {
+			if !errors.Is(err, io.EOF) {
 				return errors.Join(io.ErrNoProgress, err)
 			}
 			parquet.Release(c.page)
 		}
 		if c.page, err = c.pages.ReadPage(); err != nil {
-			if c.ended = err == io.EOF; c.ended {
+			if c.ended = errors.Is(err, io.EOF); c.ended { // too early an end shows in the count of rows
 				return nil
 			}
 			return err

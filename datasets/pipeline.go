@@ -1,6 +1,7 @@
 package datasets
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"runtime"
@@ -30,7 +31,7 @@ func pipeline(ctx context.Context, inputs []input, o Options, task string, newWo
 	}
 	defer cancel()
 
-	r := &reader{Options: o}
+	r := &reader{Options: o, buffer: bufio.NewReaderSize(nil, 64<<10)}
 	r.next = func() (*batch, error) {
 		select {
 		case b := <-free:

@@ -55,6 +55,7 @@ type reader struct {
 	// drain waits until all batches are written, so that nothing is downloaded that a limit has made needless.
 	drain func() error
 
+	buffer   *bufio.Reader // shared by the inputs, which may be millions of small files
 	name     string
 	position atomic.Int64 // zstd reads ahead on a goroutine of its own
 }
@@ -114,7 +115,8 @@ func (r *reader) download(ctx context.Context, in input) (string, error) {
 }
 
 func (r *reader) readStream(raw io.Reader, f format) error {
-	buffered := bufio.NewReaderSize(countingReader{raw, &r.position}, 64<<10)
+	buffered := r.buffer
+	buffered.Reset(countingReader{raw, &r.position})
 	if f == tokenFile && strings.HasSuffix(strings.ToLower(r.name), ".bin") {
 		return r.readTokens(buffered) // any bytes may start it, so only its name can say that it is compressed
 	}
@@ -172,7 +174,7 @@ type decompressor struct {
 }
 
 func (d decompressor) Read(p []byte) (int, error) {
-	n, err := d.ReadCloser.Read(p)
+	n, err := io.Reader(d.ReadCloser).Read(p)
 	if err != nil && err != io.EOF {
 		err = damaged(d.kind, err)
 	}
@@ -184,13 +186,16 @@ func damaged(kind string, cause error) error {
 }
 
 // fill reads until buffer is full. Unlike io.ReadFull, it keeps the end of r apart from r's own io.ErrUnexpectedEOF.
-func fill(r io.Reader, buffer []byte) (n int, err error) {
-	for n < len(buffer) && err == nil {
-		var more int
-		more, err = r.Read(buffer[n:])
-		n += more
+func fill(r io.Reader, buffer []byte) (n int, ended bool, _ error) {
+	for n < len(buffer) {
+		more, err := r.Read(buffer[n:])
+		if n += more; err == io.EOF {
+			return n, true, nil
+		} else if err != nil {
+			return n, false, err
+		}
 	}
-	return n, err
+	return n, false, nil
 }
 
 type countingReader struct {

@@ -54,20 +54,20 @@ type chunker struct {
 
 // next reads the next chunk into buffer, and returns it with the number of its first line.
 func (c *chunker) next(buffer []byte) (chunk []byte, line int, err error) {
-	chunk, line = append(buffer[:0], c.rest...), c.line+1
+	chunk, line = buffer[:0], c.line+1
+	chunk = append(chunk, c.rest...)
 	for size := len(chunk) + batchSize; ; size *= 2 {
 		if len(chunk) > MaxDocument {
 			return chunk, line, errTooLong
 		}
 		size = min(size, MaxDocument+1)
 		chunk = slices.Grow(chunk, size-len(chunk))
-		n, err := fill(c.source, chunk[len(chunk):size])
-		chunk = chunk[:len(chunk)+n]
-		if c.ended = err == io.EOF; c.ended {
-			return chunk, line, nil
-		}
+		n, ended, err := fill(c.source, chunk[len(chunk):size])
 		if err != nil {
 			return nil, line, err
+		}
+		if chunk, c.ended = chunk[:len(chunk)+n], ended; ended {
+			return chunk, line, nil
 		}
 		if end := c.cut(chunk); end > 0 {
 			c.rest = append(c.rest[:0], chunk[end:]...)

@@ -59,8 +59,8 @@ func (r *reader) readTokens(file *bufio.Reader) error {
 	var text []byte
 	var count int64
 	for ended := false; !ended; {
-		n, err := fill(file, raw)
-		if ended = err == io.EOF; err != nil && !ended {
+		var n int
+		if n, ended, err = fill(file, raw); err != nil {
 			return err
 		}
 		if n%width != 0 {

@@ -159,23 +159,42 @@ func (e *Encoder) appendPiece(ids []int32, piece []byte) []int32 {
 		clear(e.long)
 		e.spill = e.spill[:0]
 	}
-	switch {
-	case len(piece) <= shortPiece:
+	if len(piece) <= shortPiece {
 		return e.appendShort(ids, piece)
-	case len(piece) > window:
-		return e.tokenizer.appendMerged(ids, piece)
 	}
-	known, ok := e.long[string(piece)]
-	if !ok {
-		if len(e.long) == maxLong {
-			clear(e.long)
+	if len(piece) > window {
+		return e.appendSegments(ids, piece)
+	}
+	if known, ok := e.long[string(piece)]; ok {
+		return append(ids, e.spill[known.start:known.end]...)
+	}
+	if len(e.long) == maxLong {
+		clear(e.long)
+	}
+	before := len(ids)
+	ids = e.appendSegments(ids, piece)
+	start := len(e.spill)
+	e.spill = append(e.spill, ids[before:]...)
+	e.long[string(piece)] = span{int32(start), int32(len(e.spill))}
+	return ids
+}
+
+// appendSegments encodes a long piece in segments that no merge can join. In a script without spaces the pieces rarely
+// recur, but the segments do.
+func (e *Encoder) appendSegments(ids []int32, piece []byte) []int32 {
+	for len(piece) > 0 {
+		end := 1
+		for end < len(piece) && e.tokenizer.joins[piece[end-1]][piece[end]] {
+			end++
 		}
-		known.start = int32(len(e.spill))
-		e.spill = e.tokenizer.appendMerged(e.spill, piece)
-		known.end = int32(len(e.spill))
-		e.long[string(piece)] = known
+		if end <= shortPiece {
+			ids = e.appendPiece(ids, piece[:end])
+		} else {
+			ids = e.tokenizer.appendMerged(ids, piece[:end])
+		}
+		piece = piece[end:]
 	}
-	return append(ids, e.spill[known.start:known.end]...)
+	return ids
 }
 
 func (e *Encoder) appendShort(ids []int32, piece []byte) []int32 {

@@ -149,9 +149,9 @@ func (s *merging) commonest() *pairCount {
 	}
 	s.raised = s.raised[:0]
 	for len(s.queue) > 0 {
-		switch top := heap.Pop(&s.queue).(candidate); {
-		case top.count == 0:
-		case top.count == top.queued:
+		switch top := heap.Pop(&s.queue).(candidate); top.count {
+		case 0:
+		case top.queued:
 			return top.pairCount
 		default:
 			heap.Push(&s.queue, candidate{top.pairCount, top.count})

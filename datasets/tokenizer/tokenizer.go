@@ -28,7 +28,8 @@ type Tokenizer struct {
 	byteIDs   [256]int32 // none for a byte that is not in the vocabulary
 	endOfText int32
 	pairs     pairTable
-	literals  []*literalSet // one for each pass over the text that looks for added tokens
+	joins     [256][256]bool // whether two adjacent bytes can end up in one token
+	literals  []*literalSet  // one for each pass over the text that looks for added tokens
 	encoders  sync.Pool
 }
 
@@ -55,6 +56,15 @@ func newTokenizer(d definition) *Tokenizer {
 		}
 	}
 	t.pairs = newPairTable(d.merges)
+	for _, m := range d.merges {
+		left := d.tokens[m.left]
+		t.joins[left[len(left)-1]][d.tokens[m.right][0]] = true
+	}
+	for b, id := range t.byteIDs {
+		for neighbour := 0; id == none && neighbour < 256; neighbour++ { // an unknown byte may fuse, merge or vanish
+			t.joins[b][neighbour], t.joins[neighbour][b] = true, true
+		}
+	}
 	for _, name := range []string{endOfText, "<|end_of_text|>", "</s>", "<eos>", "[EOS]"} {
 		if at := slices.IndexFunc(d.added, func(a addedToken) bool { return a.Special && a.Content == name }); at >= 0 {
 			t.endOfText = d.added[at].ID

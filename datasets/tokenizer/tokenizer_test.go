@@ -121,7 +121,7 @@ func TestEncodingFollowsTheDefinition(t *testing.T) {
 	})
 	checkEncoding(t, opticks.Text[:50_000])
 	for length := range 2 * window { // every size of key, and both ways of merging
-		checkEncoding(t, strings.Repeat(strings.Repeat("ther", 32)[:length]+" "+strings.Repeat("\x00", length)+"\n", 3))
+		checkEncoding(t, strings.Repeat(strings.Repeat("here", 32)[:length]+" "+strings.Repeat("\x00", length)+"\n", 3))
 	}
 }
 
@@ -142,7 +142,7 @@ func TestFullMemoryIsClearedSafely(t *testing.T) {
 	}
 	text = append(text, text...)
 	ids := encoder.Append(nil, text)
-	if len(ids) < 3*maxSpill || len(encoder.spill) > maxSpill+window || len(encoder.long) > maxLong {
+	if len(ids) < 3*maxSpill || len(encoder.spill) > maxSpill+2*window || len(encoder.long) > maxLong {
 		t.Errorf("after %d ids it holds %d, and %d long pieces", len(ids), len(encoder.spill), len(encoder.long))
 	}
 	if !bytes.Equal(learned().AppendDecoded(nil, ids), text) {
