@@ -37,11 +37,16 @@ type LayerProbe struct {
 	Participation float64 `json:"participation"`
 }
 
+const mostProbed = 2048
+
 // Probe runs the model on a prompt of at most Context tokens, and returns what it records.
 func (m *Model) Probe(ctx context.Context, prompt string) (Probe, error) {
 	probe := Probe{Tokens: m.stored.Tokenizer.Encode(prompt)}
 	if context := m.stored.Config.Dimensions().Context; len(probe.Tokens) < 1 || len(probe.Tokens) > context {
 		return Probe{}, fmt.Errorf("the prompt has %d tokens; a probe takes from 1 to the context of %d", len(probe.Tokens), context)
+	}
+	if len(probe.Tokens) > mostProbed {
+		return Probe{}, fmt.Errorf("the prompt has %d tokens; a probe keeps all attention, and takes at most %d", len(probe.Tokens), mostProbed)
 	}
 	for i := range probe.Tokens {
 		probe.Texts = append(probe.Texts, strings.ToValidUTF8(m.stored.Tokenizer.Decode(probe.Tokens[i:i+1]), "\uFFFD"))

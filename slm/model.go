@@ -78,18 +78,26 @@ type Model struct {
 
 // Load reads a model folder or a run folder. It takes at most one Options.
 func Load(dir string, options ...Options) (*Model, error) {
-	var o Options
-	if len(options) > 0 {
-		o = options[0]
-	}
-	if _, err := o.precision(); err != nil {
+	o, err := onlyOptions(options)
+	if err != nil {
 		return nil, err
 	}
 	stored, err := modelfile.Load(dir, architectures(o.Architectures...))
 	if err != nil {
 		return nil, err
 	}
+	stored.Metadata = nil // it vouches for a run's file, and not for a copy
 	return newModel(stored, o), nil
+}
+
+func onlyOptions(options []Options) (o Options, err error) {
+	if len(options) > 1 {
+		return o, fmt.Errorf("there are %d Options; give at most one", len(options))
+	} else if len(options) == 1 {
+		o = options[0]
+	}
+	_, err = o.precision()
+	return o, err
 }
 
 func architectures(own ...arch.Model) []arch.Model {

@@ -30,6 +30,9 @@ type commands struct {
 	Eval     evalCommand      `cmd:"" help:"Measure a model's loss on text, or its accuracy at multiple choice."`
 	Tokenize tokenizeCommand  `cmd:"" help:"Turn text into token ids and back, or learn a vocabulary."`
 	Prepare  prepareCommand   `cmd:"" help:"Tokenize data once, into a folder to train on."`
+	Inspect  inspectCommand   `cmd:"" help:"Count a model's parameters and memory, or look inside it."`
+	Import   importCommand    `cmd:"" help:"Make a model folder of a NeonBench checkpoint."`
+	Export   exportCommand    `cmd:"" help:"Write a model in fp32, fp16, bf16 or int8."`
 	Bench    benchCommands    `cmd:"" help:"Measure speed."`
 	Notebook notebookCommands `cmd:"" help:"Open, run and export Go notebooks, and run scripts."`
 	Doctor   doctorCommand    `cmd:"" help:"Say what this machine offers, and what is missing."`

@@ -42,7 +42,7 @@ func surprises(m *slm.Model, scores slm.Scores) string {
 		return fmt.Sprintf("nothing to predict: the text has %d of the 2 tokens that this takes\n", len(scores.Tokens))
 	}
 	quoted := func(token int32) string { return fmt.Sprintf("%q", m.Tokenizer().Decode([]int32{token})) }
-	rows, total := []string{"token\tbits\tlikeliest", quoted(scores.Tokens[0]) + "\t\t"}, 0.0
+	rows := []string{"token\tbits\tlikeliest", quoted(scores.Tokens[0]) + "\t\t"}
 	for i, logProb := range scores.LogProbs {
 		var likeliest []string
 		if scores.Alternatives != nil {
@@ -50,12 +50,13 @@ func surprises(m *slm.Model, scores slm.Scores) string {
 				likeliest = append(likeliest, fmt.Sprintf("%s %.1f%%", quoted(a.Token), 100*math.Exp(float64(a.LogProb))))
 			}
 		}
-		total -= float64(logProb)
 		rows = append(rows, fmt.Sprintf("%s\t%5.2f\t%s", quoted(scores.Tokens[i+1]), math.Abs(float64(logProb))/math.Ln2, strings.Join(likeliest, "  ")))
 	}
-	loss := total / float64(len(scores.LogProbs))
+	loss := meanLoss(scores)
 	return table(rows) + fmt.Sprintf("%d tokens predicted: loss %.4f, perplexity %.2f\n", len(scores.LogProbs), loss, math.Exp(loss))
 }
+
+func meanLoss(scores slm.Scores) float64 { return -mean(scores.LogProbs, plain) }
 
 // table aligns rows of tab-separated cells.
 func table(rows []string) string {

@@ -4,6 +4,7 @@ package decode
 
 import (
 	"context"
+	"fmt"
 	"sync"
 
 	"github.com/gomlx/compute/dtypes"
@@ -155,6 +156,17 @@ func (e *Engine) bucket(length int) int {
 		step *= 2
 	}
 	return (length + step - 1) / step * step
+}
+
+// mostTokens bounds the memory of a window, whatever context a config claims.
+const mostTokens = 1 << 14
+
+// CheckWindow returns an error if that many tokens are too many to read at once.
+func CheckWindow(tokens int) error {
+	if tokens > mostTokens {
+		return fmt.Errorf("the model would read %d tokens at once, and the limit is %d; lower the context in its config.json", tokens, mostTokens)
+	}
+	return nil
 }
 
 // padded is the length to which rows are filled up.

@@ -117,6 +117,9 @@ func (g *generation) call(ctx context.Context) ([]Step, error) {
 			}
 		}
 	}
+	if err := CheckWindow(longest(g.windows) + g.room() - 1); err != nil {
+		return nil, err
+	}
 	var p *program
 	var inputs []tensor.Tensor
 	count := 1

@@ -40,6 +40,9 @@ func (e *Engine) Score(ctx context.Context, rows [][]int32, alternatives int) ([
 		inputs[i], targets[i] = row[:len(row)-1], row[1:]
 	}
 	length := e.padded(inputs)
+	if err := CheckWindow(length); err != nil {
+		return nil, err
+	}
 	p := e.compile("the scoring pass", key{batch, length, alternatives}, func(g *Graph, pass arch.Pass) []*Node {
 		hidden, head := e.whole(pass, integers(g, "tokens", batch, length), integers(g, "docs", batch, length))
 		logits := logitsOf(Reshape(hidden, batch*length, -1), head)

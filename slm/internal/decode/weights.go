@@ -42,6 +42,9 @@ type part struct {
 
 func prepare(ctx context.Context, s Setup) (*weights, error) {
 	w := &weights{parts: map[string][]part{}, derived: map[string]any{}, store: model.NewStore().WithVariableAsConst(true)}
+	if err := s.Weights.CheckFinite(); err != nil {
+		return nil, err
+	}
 	read, err := w.derive(ctx, s)
 	if err != nil {
 		return nil, err
@@ -133,7 +136,7 @@ func mapDerived(name string, value any, f func(name string, node *graph.Node) *g
 // round returns a matrix in the given type. Gains, taps and other thin tensors stay in float32.
 func round(t tensor.Tensor, dtype dtypes.DType) []tensor.Tensor {
 	switch {
-	case !t.IsMatrix():
+	case t.Shape.Rank() != 2 || min(t.Shape.Dim(0), t.Shape.Dim(1)) < tensor.BlockSize:
 		return []tensor.Tensor{t.As(dtypes.Float32)}
 	case dtype == dtypes.Int8 && t.Shape.Dim(1)%tensor.BlockSize != 0:
 		// One scale for a whole row would also serve a surface's waves, which dwarf the base beside them.

@@ -2,6 +2,7 @@
 package modelfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -97,7 +98,7 @@ func Load(dir string, known []arch.Model) (m Model, err error) {
 	if m.Weights, m.Metadata, err = tensor.Read(weightsPath); err != nil {
 		return m, err
 	}
-	if err = m.borrowFrozen(dir, specs); err == nil {
+	if err = cmp.Or(widen(m.Weights), m.borrowFrozen(dir, specs)); err == nil {
 		err = CheckWeights(specs, m.Weights)
 	}
 	if err != nil {

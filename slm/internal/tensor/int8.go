@@ -48,9 +48,3 @@ func Dequantize(values, scales Tensor) Tensor {
 	}
 	return Of(floats, values.Shape.Dimensions...)
 }
-
-// IsMatrix reports whether t is worth keeping in fewer bits. Gains, biases,
-// taps and waves are small, and rounding them costs the most accuracy.
-func (t Tensor) IsMatrix() bool {
-	return t.Shape.Rank() == 2 && min(t.Shape.Dim(0), t.Shape.Dim(1)) >= BlockSize
-}
