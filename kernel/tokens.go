@@ -99,13 +99,13 @@ func chipsSVG(heading string, chips []chip) string {
 			fmt.Fprintf(&body, `<text y="%d" fill="#797979">…</text>`, y+14)
 			break
 		}
-		fmt.Fprintf(&body, `<path d="M%d %dh%dv19H%[1]dz" fill="%[4]s"/><text x="%[1]d" y="%[5]d">%s</text>`, x, y, size, c.hex(), y+14, html.EscapeString(c.text))
+		fmt.Fprintf(&body, `<path d="M%d %dh%dv19H%[1]dz" fill="%[4]s"/><text x="%[1]d" y="%[5]d">%s</text>`, x, y, size, c.hex(), y+14, html.EscapeString(strings.ReplaceAll(c.text, " ", "\u00a0")))
 		x += size + 1
 		if c.endsLine {
 			x = width
 		}
 	}
-	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="monospace" font-size="13.3" fill="#111" xml:space="preserve">`+
+	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="monospace" font-size="13.3" fill="#111">`+
 		`<text y="14" fill="#797979" font-family="system-ui, sans-serif">%s</text>%s</svg>`, width, y+line, htmlText(heading), &body)
 }
 

@@ -41,6 +41,11 @@ func (s *Session) Lab(ctx context.Context, options LabOptions) error {
 	if err := s.SetUp(ctx); err != nil {
 		return err
 	}
+	// Otherwise JupyterLab opens by asking whether it may fetch news.
+	const noNews = `{"disabledExtensions": {"@jupyterlab/apputils-extension:announcements": true}}`
+	if err := replaceFile(filepath.Join(s.scratch, "labconfig", "page_config.json"), []byte(noNews)); err != nil {
+		return err
+	}
 	args := append([]string{"lab", folder, first, strconv.Itoa(options.Port), strconv.FormatBool(options.Browser)}, ours...)
 	served := false
 	err = s.drive(ctx, folder, func(line string) {

@@ -112,8 +112,11 @@ func (s *Session) drive(ctx context.Context, folder string, report func(line str
 }
 
 func (s *Session) jupyterEnvironment() []string {
-	path := append([]string{s.scratch}, filepath.SplitList(os.Getenv("JUPYTER_PATH"))...)
-	environment := []string{"JUPYTER_PATH=" + strings.Join(path, string(os.PathListSeparator)), "PYTHONUTF8=1"}
+	environment := []string{"PYTHONUTF8=1"}
+	for _, name := range []string{"JUPYTER_PATH", "JUPYTER_CONFIG_PATH"} {
+		path := append([]string{s.scratch}, filepath.SplitList(os.Getenv(name))...)
+		environment = append(environment, name+"="+strings.Join(path, string(os.PathListSeparator)))
+	}
 	if s.config.Python == "" {
 		// The user's settings may name extensions that the private environment lacks.
 		environment = append(environment, "JUPYTER_CONFIG_DIR="+filepath.Join(s.home, "settings"))

@@ -31,11 +31,12 @@ func (b Bars) Figure() (*Figure, error) {
 		})
 	}
 	x := axisLayout(b.X)
+	x["showgrid"] = false
 	labelAxis(x, b.Labels, maxLabels)
 	if (longest(b.Labels)+1)*len(labels) > 80 {
 		x["tickangle"] = -60
 	}
-	layout := object{"height": 420, "margin": object{"l": 60, "r": 20, "t": 70, "b": 50}, "xaxis": x, "yaxis": axisLayout(b.Y)}
+	layout := object{"height": 420, "margin": object{"l": 60, "r": 20, "t": 70, "b": 60}, "xaxis": x, "yaxis": axisLayout(b.Y)}
 	return assemble(b.Title, "", traces, layout, nil, b.svg(colors))
 }
 

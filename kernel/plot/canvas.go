@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/xml"
 	"fmt"
+	"math"
 	"unicode/utf8"
 )
 
@@ -87,11 +88,12 @@ func (c *canvas) leftAxis(y scale, ticks []tick, title string, left float64) {
 
 // bottomAxis labels an axis at the given height, slanting labels that would collide, and returns where it ends.
 func (c *canvas) bottomAxis(x scale, ticks []tick, title string, y float64) float64 {
-	width := 0.0
+	width, end, slant := 0.0, math.Inf(-1), false
 	for _, t := range ticks {
-		width = max(width, float64(characterWidth*utf8.RuneCountInString(t.text)))
+		size := float64(characterWidth * utf8.RuneCountInString(t.text))
+		slant = slant || x.pixel(t.at)-size/2 < end+2
+		width, end = max(width, size), x.pixel(t.at)+size/2
 	}
-	slant := width*float64(len(ticks)) > x.to-x.from
 	for _, t := range ticks {
 		if slant {
 			c.turnedText(x.pixel(t.at)+4, y+8, -60, "end", t.text)

@@ -46,8 +46,9 @@ func assemble(title, note string, traces []object, layout object, frames []objec
 	layout["paper_bgcolor"], layout["plot_bgcolor"] = transparent, transparent
 	layout["modebar"] = object{"bgcolor": transparent, "color": ink, "activecolor": palette[0]}
 	layout["uirevision"] = "keep" // Moving the slider keeps the camera and the zoom.
+	// Not "responsive": in a notebook, which gives a figure no height of its own, that collapses it at the first resize.
 	figure := object{"data": traces, "layout": layout, "config": object{
-		"displaylogo": false, "responsive": true, "showSendToCloud": false,
+		"displaylogo": false, "showSendToCloud": false,
 		"modeBarButtonsToRemove": []string{"select2d", "lasso2d"},
 	}}
 	if len(frames) > 0 {
@@ -72,7 +73,7 @@ func typedArray[T float32 | float64](values []T) object {
 // axisLayout is a titled axis in colours that suit both themes.
 func axisLayout(title string) object {
 	return object{
-		"title": object{"text": escape(title)}, "automargin": true, "exponentformat": "e",
+		"title": object{"text": escape(title), "standoff": 8}, "automargin": true, "exponentformat": "e",
 		"gridcolor": faint, "zerolinecolor": faint, "linecolor": faint,
 	}
 }

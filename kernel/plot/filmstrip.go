@@ -50,7 +50,7 @@ func (s *sampled) caption(frame, panel int) string {
 		parts = append(parts, s.Panels[panel])
 	}
 	if len(s.Frames) > 0 {
-		parts = append(parts, strings.TrimSpace(s.Slider+" "+s.Frames[frame]))
+		parts = append(parts, strings.TrimPrefix(s.Slider+": "+s.Frames[frame], ": "))
 	}
 	return strings.Join(parts, ", ")
 }

@@ -52,7 +52,7 @@ func (s *sampled) slantsColumns() bool {
 // Plotly does not move a slider out of their way.
 func (s *sampled) columnLabelRoom() int {
 	if s.slantsColumns() {
-		return 60 + 7*longest(s.Columns.Labels)
+		return 70 + 7*longest(s.Columns.Labels)
 	}
 	return 70
 }

@@ -61,20 +61,26 @@ func (l Lines) Figure() (*Figure, error) {
 		})
 	}
 	layout := object{
-		"height": 420, "margin": object{"l": 60, "r": 20, "t": 70, "b": 50},
+		"height": 420, "margin": object{"l": 60, "r": 20, "t": 70, "b": 60},
 		"xaxis": numberAxis(l.X, l.LogX), "yaxis": numberAxis(l.Y, l.LogY),
 	}
-	l.Marks = slices.DeleteFunc(slices.Clone(l.Marks), func(m Mark) bool { return !finite(m.X) })
+	l.Marks = slices.DeleteFunc(slices.Clone(l.Marks), func(m Mark) bool { return !finite(m.X) || l.LogX && m.X <= 0 })
 	if len(l.Marks) > 0 {
-		var shapes []object
+		var shapes, labels []object
 		for _, m := range l.Marks {
 			shapes = append(shapes, object{
 				"type": "line", "x0": m.X, "x1": m.X, "yref": "paper", "y0": 0, "y1": 1,
-				"line":  object{"color": ink, "width": 1, "dash": "dash"},
-				"label": object{"text": escape(m.Label), "textposition": "end", "textangle": -90, "xanchor": "right", "yanchor": "top", "font": object{"size": 12}},
+				"line": object{"color": ink, "width": 1, "dash": "dash"},
+			})
+			if l.LogX {
+				m.X = math.Log10(m.X) // Plotly places an annotation, unlike a shape, by its logarithm.
+			}
+			labels = append(labels, object{
+				"text": escape(m.Label), "textangle": -90, "showarrow": false,
+				"x": m.X, "xanchor": "right", "yref": "paper", "y": 1, "yanchor": "top",
 			})
 		}
-		layout["shapes"] = shapes
+		layout["shapes"], layout["annotations"] = shapes, labels
 	}
 	return assemble(l.Title, note, traces, layout, nil, l.svg(colors))
 }

@@ -43,7 +43,7 @@ func Loss(runs ...Run) Lines {
 func Attention(tokens, frames []string, weights ...Matrix) Heatmap {
 	labels := VisibleAll(tokens)
 	return Heatmap{
-		Title: "Attention", Value: "weight", Frames: frames,
+		Title: "Attention", Value: "weight", Frames: named(frames, weights),
 		Rows: Axis{"query: the token that looks", labels}, Columns: Axis{"key: the token looked at", labels},
 		At: transformed(weights, func(m Matrix) Matrix {
 			return NewMatrix(m.Rows, m.Columns, func(query, key int) float64 {
@@ -59,7 +59,7 @@ func Attention(tokens, frames []string, weights ...Matrix) Heatmap {
 // Gates draws how far each channel's gate opens for each token, one [token, channel] matrix for each frame.
 func Gates(title string, tokens, frames []string, gates ...Matrix) Heatmap {
 	return Heatmap{
-		Title: title, Value: "gate", Frames: frames, At: Each(gates...),
+		Title: title, Value: "gate", Frames: named(frames, gates), At: Each(gates...),
 		Rows: Axis{"token", VisibleAll(tokens)}, Columns: Axis{Title: "channel"},
 	}
 }
@@ -76,7 +76,7 @@ func Taps(frames []string, taps ...Matrix) Heatmap {
 		labels = append(labels, strconv.Itoa(back))
 	}
 	return Heatmap{
-		Title: "Convolution taps", Value: "weight", Frames: frames, Start: max(0, len(frames)-1),
+		Title: "Convolution taps", Value: "weight", Frames: named(frames, taps), Start: max(0, len(taps)-1),
 		Rows: Axis{Title: "channel"}, Columns: Axis{"tokens back", append(labels, "now")},
 		At: transformed(taps, func(m Matrix) Matrix {
 			return NewMatrix(m.Rows, width, func(channel, column int) float64 {
@@ -87,6 +87,14 @@ func Taps(frames []string, taps ...Matrix) Heatmap {
 			})
 		}),
 	}
+}
+
+// named returns the labels of the frames, and numbers any matrices that lack one, which would otherwise go unseen.
+func named(frames []string, matrices []Matrix) []string {
+	for len(frames) < len(matrices) && len(matrices) > 1 {
+		frames = append(slices.Clip(frames), strconv.Itoa(len(frames)+1))
+	}
+	return frames
 }
 
 // transformed is [Each] with a change to each matrix. A malformed matrix passes unchanged, for drawing to report.

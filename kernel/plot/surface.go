@@ -17,15 +17,22 @@ func (s Surface) Figure() (*Figure, error) {
 	if stack.rows < 2 || stack.columns < 2 {
 		return nil, fmt.Errorf("surface %q: a %d × %d matrix has no area: draw it as a Heatmap or as Lines", s.Title, stack.rows, stack.columns)
 	}
-	layout := object{"height": 560, "margin": object{"l": 10, "r": 10, "t": 70, "b": 10}}
-	// A narrower panel needs the camera further back.
-	distance := 1 + 0.42*float64(len(stack.matrices[0])-1)
+	// Plotly sizes a scene by its height, so narrower panels need less of it and the camera further back.
+	pixels, distance := 560, 1.05
+	if panels := len(stack.matrices[0]); panels > 1 {
+		pixels, distance = 450, 0.72*float64(panels)
+	}
+	layout := object{"height": pixels, "margin": object{"l": 10, "r": 10, "t": 70, "b": 10}}
 	return stack.figure("surface", layout, func(trace object, suffix string, left, right float64) {
 		trace["scene"] = "scene" + suffix
-		trace["lighting"] = object{"ambient": 0.75, "diffuse": 0.45, "specular": 0.05, "roughness": 0.9}
+		trace["lighting"] = object{"ambient": 0.62, "diffuse": 0.55, "specular": 0.05, "roughness": 0.9}
 		unmarked := object{"highlight": false}
 		trace["contours"] = object{"x": unmarked, "y": unmarked, "z": unmarked}
 		height := sceneAxis(Axis{Title: s.Value})
+		if len(s.Panels) > 1 {
+			// A narrow panel has no room for the title, which the colour bar carries too.
+			height["title"], height["nticks"] = object{"text": ""}, 3
+		}
 		// A fixed range lets the eye compare frames.
 		height["range"] = []float64{stack.colors.low, stack.colors.high}
 		layout["scene"+suffix] = object{
