@@ -1,6 +1,7 @@
 package datasets
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -27,8 +28,8 @@ func (r *reader) readParquet(source io.ReaderAt, size int64) (err error) {
 	if err != nil {
 		return err
 	}
-	values := columnReader{pages: column.Pages()}
-	defer values.close()
+	values := columnReader{groups: file.RowGroups(), column: column.Index()}
+	defer values.closeGroup()
 	start, rows := r.position.Load(), file.NumRows()
 	for !values.ended {
 		if err := r.emit(func(b *batch) error {
@@ -77,8 +78,11 @@ func textColumn(file *parquet.File, field string) (*parquet.Column, error) {
 	return column, nil
 }
 
-// columnReader reads the values of a column across its pages and row groups.
+// columnReader reads the values of a column across its pages and row groups. The library's Column.Pages would keep every
+// group's dictionary to the end, and with groups of 1,000 rows, those can hold all the text.
 type columnReader struct {
+	groups []parquet.RowGroup // not yet begun
+	column int
 	pages  parquet.Pages
 	page   parquet.Page
 	values parquet.ValueReader
@@ -119,18 +123,30 @@ func (c *columnReader) read(value []parquet.Value) (err error) {
 				return nil
 			}
 			if !errors.Is(err, io.EOF) {
-				return errors.Join(io.ErrNoProgress, err)
+				return cmp.Or(err, io.ErrNoProgress)
 			}
 			parquet.Release(c.page)
 		}
-		if c.page, err = c.pages.ReadPage(); err != nil {
-			if c.ended = errors.Is(err, io.EOF); c.ended { // too early an end shows in the count of rows
+		if c.pages == nil {
+			if c.ended = len(c.groups) == 0; c.ended {
 				return nil
 			}
-			return err
+			c.pages, c.groups = c.groups[0].ColumnChunks()[c.column].Pages(), c.groups[1:]
 		}
-		c.values = c.page.Values()
+		switch c.page, err = c.pages.ReadPage(); {
+		case errors.Is(err, io.EOF): // too early an end shows in the count of rows
+			c.closeGroup()
+		case err != nil:
+			return err
+		default:
+			c.values = c.page.Values()
+		}
 	}
 }
 
-func (c *columnReader) close() { _ = c.pages.Close() } // nothing was written
+func (c *columnReader) closeGroup() {
+	if c.pages != nil {
+		_ = c.pages.Close() // nothing was written
+	}
+	c.pages, c.page, c.values = nil, nil, nil
+}

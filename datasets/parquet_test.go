@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -48,6 +50,31 @@ func TestParquetFromPyarrow(t *testing.T) {
 func TestParquetOfManyBatches(t *testing.T) {
 	texts := numbered(0, 30_000)
 	wantText(t, from(file(t, "MANY.PARQUET", string(asParquet(texts...)))), joined(texts...))
+}
+
+func TestParquetMemoryDoesNotGrowWithRowGroups(t *testing.T) {
+	type row struct {
+		Text string `parquet:"text,dict,snappy"`
+	}
+	const groups, size = 64, 1 << 20
+	var data bytes.Buffer
+	must(0, parquet.Write(&data, slices.Repeat([]row{{strings.Repeat("a", size)}}, groups), parquet.MaxRowsPerRowGroup(1)))
+	values := columnReader{groups: must(parquet.OpenFile(bytes.NewReader(data.Bytes()), int64(data.Len()))).RowGroups()}
+	defer values.closeGroup()
+	live := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC() // the second empties the pools
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	before := live()
+	for values.row < groups {
+		must(0, values.fill(&batch{}))
+	}
+	if grown := live() - before; grown > groups*size/4 {
+		t.Errorf("%d MB are held after the last row", grown>>20)
+	}
 }
 
 func TestBadParquet(t *testing.T) {

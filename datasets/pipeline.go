@@ -1,7 +1,6 @@
 package datasets
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"runtime"
@@ -31,7 +30,7 @@ func pipeline(ctx context.Context, inputs []input, o Options, task string, newWo
 	}
 	defer cancel()
 
-	r := &reader{Options: o, buffer: bufio.NewReaderSize(nil, 64<<10)}
+	r := &reader{Options: o}
 	r.next = func() (*batch, error) {
 		select {
 		case b := <-free:
@@ -57,9 +56,7 @@ func pipeline(ctx context.Context, inputs []input, o Options, task string, newWo
 	running.Go(func() {
 		defer close(ordered)
 		defer close(pending)
-		for i := 0; i < len(inputs) && readErr == nil; i++ {
-			readErr = r.read(ctx, inputs[i])
-		}
+		readErr = r.readAll(ctx, inputs)
 	})
 	for range workers {
 		running.Go(func() {

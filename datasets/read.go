@@ -52,10 +52,13 @@ type reader struct {
 	Options
 	next func() (*batch, error) // an empty batch
 	send func(*batch)
-	// drain waits until all batches are written, so that nothing is downloaded that a limit has made needless.
+	// drain waits until all batches are written.
 	drain func() error
 
-	buffer   *bufio.Reader // shared by the inputs, which may be millions of small files
+	// The inputs share these, since they may be millions of small files.
+	buffer *bufio.Reader
+	zstd   *zstd.Decoder
+
 	name     string
 	position atomic.Int64 // zstd reads ahead on a goroutine of its own
 }
@@ -70,7 +73,25 @@ func (r *reader) emit(fill func(*batch) error) error {
 	}
 	err = fill(b)
 	b.name, b.position = r.name, r.position.Load()
-	r.send(b)
+	huge := len(b.lines)+len(b.text) > 16*batchSize
+	if r.send(b); huge && err == nil { // many such at once would take gigabytes
+		return r.drain()
+	}
+	return err
+}
+
+// readAll sends the inputs in order.
+func (r *reader) readAll(ctx context.Context, inputs []input) (err error) {
+	// The decoder's own goroutines cost more work than they spread, until cores are plenty.
+	concurrency := min(max(runtime.GOMAXPROCS(0)/3, 1), 4)
+	if r.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(concurrency), zstd.WithDecoderLowmem(false)); err != nil {
+		return err
+	}
+	defer r.zstd.Close()
+	r.buffer = bufio.NewReaderSize(nil, 64<<10)
+	for i := 0; i < len(inputs) && err == nil; i++ {
+		err = r.read(ctx, inputs[i])
+	}
 	return err
 }
 
@@ -108,7 +129,7 @@ func (r *reader) read(ctx context.Context, in input) (err error) {
 
 func (r *reader) download(ctx context.Context, in input) (string, error) {
 	client, err := hub.New()
-	if err = cmp.Or(err, r.drain()); err != nil {
+	if err = cmp.Or(err, r.drain()); err != nil { // a limit may be about to make the file needless
 		return "", err
 	}
 	return client.Download(ctx, in.remote, reporter(r.Progress, "downloading "+in.remote.Path))
@@ -120,11 +141,10 @@ func (r *reader) readStream(raw io.Reader, f format) error {
 	if f == tokenFile && strings.HasSuffix(strings.ToLower(r.name), ".bin") {
 		return r.readTokens(buffered) // any bytes may start it, so only its name can say that it is compressed
 	}
-	content, err := decompress(buffered)
+	content, err := r.decompress(buffered)
 	if err != nil {
 		return err
 	}
-	defer content.Close()
 	if f == tokenFile {
 		return r.readTokens(bufio.NewReader(content))
 	}
@@ -145,36 +165,31 @@ func (r *reader) readStream(raw io.Reader, f format) error {
 }
 
 // decompress undoes gzip or zstd, going by the first bytes.
-func decompress(r *bufio.Reader) (io.ReadCloser, error) {
-	magic, err := r.Peek(4)
+func (r *reader) decompress(raw *bufio.Reader) (io.Reader, error) {
+	magic, err := raw.Peek(4)
 	switch {
 	case err != nil && err != io.EOF:
 		return nil, err
 	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
-		decoder, err := gzip.NewReader(r)
+		decoder, err := gzip.NewReader(raw)
 		if err != nil {
 			return nil, damaged("gzip", err)
 		}
 		return decompressor{decoder, "gzip"}, nil
 	case string(magic) == "\x28\xb5\x2f\xfd" || string(magic) == "\x50\x2a\x4d\x18": // a frame, or pzstd's index of one
-		// The decoder's own goroutines cost more work than they spread, until cores are plenty.
-		decoder, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(min(max(runtime.GOMAXPROCS(0)/3, 1), 4)), zstd.WithDecoderLowmem(false))
-		if err != nil {
-			return nil, err
-		}
-		return decompressor{decoder.IOReadCloser(), "zstd"}, nil
+		return decompressor{r.zstd, "zstd"}, r.zstd.Reset(raw)
 	}
-	return io.NopCloser(r), nil
+	return raw, nil
 }
 
 // decompressor names the compression in its errors.
 type decompressor struct {
-	io.ReadCloser
+	io.Reader
 	kind string
 }
 
 func (d decompressor) Read(p []byte) (int, error) {
-	n, err := io.Reader(d.ReadCloser).Read(p)
+	n, err := d.Reader.Read(p)
 	if err != nil && err != io.EOF {
 		err = damaged(d.kind, err)
 	}
