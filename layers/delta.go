@@ -36,12 +36,20 @@ func DeltaLinear(x *Node, m DeltaMatrix, scale *Node) *Node {
 	scaled := func(z *Node) *Node {
 		return ConvertDType(Mul(ConvertDType(z, scale.DType()), ExpandLeftToRank(scale, z.Rank())), z.DType())
 	}
+	// XLA would rather add a small product in place, for which it first copies the other term out of its wider rows.
+	apart := func(y *Node) *Node {
+		if y.Shape().Size() == dim(y, -1) {
+			return y
+		}
+		return isolated(y)
+	}
 	switch {
 	case m.Columns != nil:
-		return Linear(Concatenate([]*Node{x, scaled(Linear(x, m.Columns))}, -1), m.Joined)
+		z := Linear(IdentityWithCustomGradient(x, func(_, dx *Node) *Node { return apart(dx) }), m.Columns)
+		return Linear(Concatenate([]*Node{x, scaled(z)}, -1), m.Joined)
 	case m.Rows != nil:
 		parts := Chunks(Linear(x, m.Joined), dim(m.Rows, 0), dim(m.Rows, 1))
-		return Add(parts[0], Linear(scaled(parts[1]), m.Rows))
+		return Add(parts[0], apart(Linear(scaled(parts[1]), m.Rows)))
 	}
 	return Linear(x, m.Joined)
 }

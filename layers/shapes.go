@@ -77,3 +77,14 @@ func Chunks(x *Node, sizes ...int) []*Node {
 	}
 	return parts
 }
+
+// together makes XLA finish and store all the nodes before anything reads one of them.
+func together(nodes ...*Node) []*Node {
+	if interpreted(nodes[0]) {
+		return nodes
+	}
+	return OptimizationBarriers(nodes...)
+}
+
+// isolated makes XLA store x, where it would otherwise fuse its computation into what reads it.
+func isolated(x *Node) *Node { return together(x)[0] }

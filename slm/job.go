@@ -68,6 +68,9 @@ func (c Config) job() (*trainer.Job, error) {
 
 // place puts a job on c's device, and fits it into the memory there.
 func (c Config) place(job *trainer.Job) (need Memory, err error) {
+	if c.Recompute || c.MemoryLimit != "" {
+		device.SpareMemory()
+	}
 	if job.Device, err = openDevice(c.Device, orQuiet(c.Progress)); err != nil {
 		return need, err
 	}

@@ -220,6 +220,8 @@ func (c Config) fingerprints(job *trainer.Job, corpus *datasets.Corpus) (map[str
 	return inputs, err
 }
 
+const sampleTokens = 120
+
 // sample reports and returns what a model writes after the first words of the
 // validation text. A run does not fail for want of it.
 func (c Config) sample(ctx context.Context, step int, m *Model, corpus *datasets.Corpus) string {
@@ -227,7 +229,7 @@ func (c Config) sample(ctx context.Context, step int, m *Model, corpus *datasets
 	corpus.Validation.Read(0, ids)
 	words := strings.Fields(strings.ToValidUTF8(m.Tokenizer().Decode(ids), ""))
 	prompt := cmp.Or(strings.Join(words[:min(len(words), 3)], " "), "The")
-	text, err := "", ctx.Err() // SAMPLE
+	text, err := m.Complete(ctx, prompt, GenerateOptions{Tokens: min(sampleTokens, m.Config().Dimensions().Context), Temperature: 0.7, TopK: 50, Seed: c.Seed})
 	if err != nil {
 		c.Progress.Note("no sample: " + err.Error())
 		return ""

@@ -27,16 +27,7 @@ func (c Config) Forward(p arch.Pass, tokens *Node) (hidden, head *Node) {
 // stage runs one decoder layer for all of its passes.
 func (c Config) stage(p arch.Pass, index int, rotation *layers.Rotation, x *Node) *Node {
 	w := arch.Derived(p, "matrices", func() stageMatrices { return c.stageMatrices(p, index) })
-	layer := decoder{
-		AttentionNorm: p.Gain("attention_norm.weight", c.Width),
-		MLPNorm:       p.Gain("mlp_norm.weight", c.Width),
-		QKV:           w.QKV,
-		Output:        w.Output,
-		Up:            w.Up,
-		Down:          w.Down,
-		config:        c,
-		rotation:      rotation,
-	}
+	layer := decoder{QKV: w.QKV, Output: w.Output, Up: w.Up, Down: w.Down, config: c, rotation: rotation}
 	if c.Tracker {
 		p := p.In("tracker")
 		layer.Multipliers = p.Track(c.tracker(p), x)
@@ -48,7 +39,8 @@ func (c Config) stage(p arch.Pass, index int, rotation *layers.Rotation, x *Node
 	return x
 }
 
-// stageMatrices is what all the passes of a stage share.
+// stageMatrices is what all the passes of a stage share. The norms' gains are
+// multiplied into the matrices once, and not into the tokens at every pass.
 type stageMatrices struct {
 	QKV, Output, Up, Down                 layers.DeltaMatrix
 	AttentionScales, UpScales, DownScales *Node // [passes, order]
@@ -58,14 +50,14 @@ func (c Config) stageMatrices(p arch.Pass, index int) stageMatrices {
 	m := c.matrices(p, index)
 	depths := layers.Grid(m["up"].Base.Graph(), c.Passes[index])
 	return stageMatrices{
-		joined(m["query"], m["key"], m["value"]), joined(m["output"]), joined(m["up"]), joined(m["down"]),
+		joined(p.Gain("attention_norm.weight", c.Width), m["query"], m["key"], m["value"]), joined(nil, m["output"]),
+		joined(p.Gain("mlp_norm.weight", c.Width), m["up"]), joined(nil, m["down"]),
 		m["output"].Scales(depths), m["up"].Scales(depths), m["down"].Scales(depths),
 	}
 }
 
 // decoder is a stage's layer at one depth.
 type decoder struct {
-	AttentionNorm, MLPNorm             *Node
 	QKV, Output, Up, Down              layers.DeltaMatrix
 	AttentionScale, UpScale, DownScale *Node // [order]: each surface's harmonics at this depth
 	Multipliers                        *Node // [batch, time, order], or nil without a tracker
@@ -75,14 +67,14 @@ type decoder struct {
 
 func (d decoder) Forward(p arch.Pass, x *Node) *Node {
 	c := d.config
-	qkv := layers.Chunks(d.linear(layers.RMSNorm(x, d.AttentionNorm), d.QKV, d.AttentionScale), c.Width, c.Width, c.Width)
+	qkv := layers.Chunks(d.linear(layers.RMSNorm(x, nil), d.QKV, d.AttentionScale), c.Width, c.Width, c.Width)
 	q := layers.RoPE(layers.RMSNorm(layers.SplitHeads(qkv[0], c.Heads), nil), d.rotation)
 	k := layers.RoPE(layers.RMSNorm(layers.SplitHeads(qkv[1], c.Heads), nil), d.rotation)
 	v := layers.SplitHeads(qkv[2], c.Heads) // [batch, time, heads, head size]
 	attended := layers.MergeHeads(p.Attend(q, k, v))
 	x = Add(x, p.Dropout("attention", d.linear(attended, d.Output, d.AttentionScale), c.Dropout))
 
-	halves := layers.Chunks(d.linear(layers.RMSNorm(x, d.MLPNorm), d.Up, d.UpScale), c.Hidden, c.Hidden)
+	halves := layers.Chunks(d.linear(layers.RMSNorm(x, nil), d.Up, d.UpScale), c.Hidden, c.Hidden)
 	y, gate := layers.SwiGLU(halves[0], halves[1])
 	p.Record("gate", gate)
 	return Add(x, p.Dropout("mlp", d.linear(y, d.Down, d.DownScale), c.Dropout))

@@ -18,8 +18,15 @@ import (
 const Linked = true
 
 // xlaFlags come before the user's own XLA_FLAGS, which therefore win.
-var xlaFlags = []string{
-	"--xla_gpu_enable_triton_gemm=false", // compiles faster, and cuBLAS runs as fast
+func xlaFlags() []string {
+	flags := []string{"--xla_gpu_enable_triton_gemm=false"} // compiles faster, and cuBLAS runs as fast
+	if overlapsKernels() {
+		flags = append(flags, "--xla_gpu_command_buffer_scheduling_mode=CONCURRENT")
+	}
+	if folder := dumpFolder.Load(); folder != nil {
+		flags = append(flags, fmt.Sprintf("--xla_dump_to=%q", *folder))
+	}
+	return flags
 }
 
 func installedPlugin() string { return pjrt.AvailablePlugins()[CUDA] }
@@ -29,7 +36,7 @@ func loadPlugin(path string) (compute.Backend, error) {
 	if !pjrt.IsCUDAName(path) || strings.Contains(path, ",") {
 		return nil, errors.New(`go-xla needs "cuda" in its path, and no comma`)
 	}
-	os.Setenv("XLA_FLAGS", strings.TrimSpace(strings.Join(append(xlaFlags, extraFlags...), " ")+" "+os.Getenv("XLA_FLAGS")))
+	os.Setenv("XLA_FLAGS", strings.TrimSpace(strings.Join(xlaFlags(), " ")+" "+os.Getenv("XLA_FLAGS")))
 	if filepath.Base(path) == "xla_cuda_plugin.so" {
 		os.Setenv("GOPJRT_CUDA_CHECKS", "0") // it would warn that JAX's folders are not laid out like its own
 	}

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"strconv"
 	"sync"
+	"sync/atomic"
 )
 
 const gib = 1 << 30
@@ -19,8 +20,24 @@ const memoryFraction = 0.9
 // freeAtStart is the GPU's free memory before this process took any.
 var freeAtStart = sync.OnceValue(func() int64 { return gpuBytes("memory.free") })
 
-// extraFlags are added to XLA's when the GPU is opened.
-var extraFlags []string
+// XLA reads its flags once in a process, so these count only until the GPU is first opened.
+var (
+	dumpFolder atomic.Pointer[string]
+	frugal     atomic.Bool
+)
+
+// roomyGPU is the free memory from which speed comes before memory by default.
+const roomyGPU = 32 * gib
+
+// SpareMemory asks a GPU that is not open yet to put memory before speed.
+func SpareMemory() { frugal.Store(true) }
+
+// overlapsKernels decides whether independent kernels run side by side. That
+// shortens a step by up to a tenth, and takes up to half as much memory again.
+var overlapsKernels = sync.OnceValue(func() bool { return !frugal.Load() && freeAtStart() >= roomyGPU })
+
+// Overlaps reports whether d runs kernels side by side, at a cost in memory.
+func (d *Device) Overlaps() bool { return d.Kind == CUDA && overlapsKernels() }
 
 // gpuBytes asks nvidia-smi for an amount of memory, and gives 0 if it cannot say.
 func gpuBytes(field string) int64 {
@@ -49,13 +66,13 @@ type Meter struct {
 // NewMeter starts measuring.
 func NewMeter() (*Meter, error) {
 	dumps, err := os.MkdirTemp("", "slmlab-xla")
-	extraFlags = []string{"--xla_dump_to=" + dumps}
+	dumpFolder.Store(&dumps)
 	return &Meter{dumps}, err
 }
 
 // Close removes the reports.
 func (m *Meter) Close() error {
-	extraFlags = nil
+	dumpFolder.Store(nil)
 	return os.RemoveAll(m.dumps)
 }
 

@@ -15,7 +15,7 @@ import (
 const (
 	// callTime is how long a call to the device should take: long enough to hide
 	// its overhead, and short enough for Ctrl-C to feel prompt.
-	callTime = 600 * time.Millisecond
+	callTime = 800 * time.Millisecond
 	// Training stops when mostSkipped of the last 2·mostSkipped steps were skipped.
 	mostSkipped = 20
 )
@@ -156,9 +156,11 @@ func (t *trainer) afterCall(ctx context.Context, steps []runfolder.Metrics) (err
 			return fmt.Errorf("cannot save the run: %w", err)
 		}
 	}
-	for _, m := range steps {
-		t.Step(m)
-	}
+	t.offTheClock(func() {
+		for _, m := range steps {
+			t.Step(m)
+		}
+	})
 	if err := t.checkDivergence(last); err != nil {
 		return err
 	}

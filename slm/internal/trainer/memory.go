@@ -95,6 +95,9 @@ func (f footprint) need(job *Job, fit Fit) Memory {
 		perToken, logitCopies = 3*kept+f.unitOutputs+3*scores, 4
 	}
 	m.Activations = size * (tokens*perToken + logitCopies*min(tokens, int64(fit.LossChunk))*int64(job.Model.Dimensions().Vocab))
+	if job.Device.Overlaps() {
+		m.Activations += m.Activations / 2
+	}
 	m.Total = m.Weights + m.Optimizer + m.Activations
 	return m
 }
