@@ -64,8 +64,8 @@ func (c Config) Check() error {
 		return fmt.Errorf("basis is %q; it must be %q, %q or %q", c.Basis, layers.Triangle, layers.Sine, None)
 	case c.Basis != None && len(c.DepthCycles) != len(c.Passes):
 		return fmt.Errorf("passes has %d stages and depth_cycles has %d; give depth_cycles one number for each stage", len(c.Passes), len(c.DepthCycles))
-	case c.Basis != None && (c.Order < 1 || c.Order > 1<<16):
-		return fmt.Errorf("order is %d; it must be from 1 to %d", c.Order, 1<<16)
+	case c.Basis != None && (c.Order < 1 || c.Order > max(c.Width, 256)): // or the waves could dwarf the stored weights
+		return fmt.Errorf("order is %d; at this width it must be from 1 to %d", c.Order, max(c.Width, 256))
 	case c.Tracker && c.Basis == None:
 		return fmt.Errorf("the tracker bends surfaces, and basis %q has none; set tracker to false", None)
 	case c.Tracker && (c.State < 1 || c.State > 1<<16 || c.State%layers.TrackerHeadSize != 0):
