@@ -66,8 +66,11 @@ func parseQuestion(line string) (Question, error) {
 		Endings []*string
 		Label   any // a number in HellaSwag's own files, and a string in Hugging Face's copy
 	}
-	if err := json.Unmarshal([]byte(line), &fields); err != nil || fields.Ctx == nil || slices.Contains(fields.Endings, nil) {
-		return Question{}, errors.Join(errors.New(`each line must be one JSON object, with the text "ctx", the list of texts "endings" and the number "label"`), err)
+	const format = `each line must be one JSON object, with the text "ctx", the list of texts "endings" and the number "label"`
+	if err := json.Unmarshal([]byte(line), &fields); err != nil {
+		return Question{}, fmt.Errorf("%w; %s", err, format)
+	} else if fields.Ctx == nil || slices.Contains(fields.Endings, nil) {
+		return Question{}, errors.New("a text is missing; " + format)
 	}
 	if fields.Label == nil || fields.Label == "" {
 		return Question{}, errors.New(`there is no "label", as in HellaSwag's test set; use its validation set`)

@@ -23,8 +23,12 @@ func Read(r io.Reader, limit int64) (string, error) {
 	}
 	data, _, err = transform.Bytes(unicode.BOMOverride(encoding.UTF8Validator), data)
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
-	if before, _, zero := strings.Cut(text, "\x00"); err != nil || zero {
-		return "", fmt.Errorf("line %d is not UTF-8 text; save it as UTF-8", 1+strings.Count(before, "\n"))
+	before, _, zero := strings.Cut(text, "\x00")
+	switch line := 1 + strings.Count(before, "\n"); {
+	case zero:
+		return "", fmt.Errorf("line %d has a zero byte, so it is binary, or UTF-16 without a byte-order mark; save it as UTF-8", line)
+	case err != nil: // the text stops where it went wrong
+		return "", fmt.Errorf("line %d is not UTF-8; save it as UTF-8", line)
 	}
 	return text, nil
 }
