@@ -30,6 +30,9 @@ func TestSourceHasAllThatBuildingNeeds(t *testing.T) {
 		if err := decoder.Decode(&p); err != nil {
 			t.Fatal(err)
 		}
+		if strings.HasSuffix(p.ImportPath, "test") {
+			continue // Only tests import it.
+		}
 		for _, name := range slices.Concat(p.GoFiles, p.CgoFiles, p.IgnoredGoFiles, p.SFiles, p.EmbedFiles) {
 			needed = append(needed, path.Join(strings.TrimPrefix(p.ImportPath, "github.com/slmlab/slmlab/"), name))
 		}

@@ -27,7 +27,10 @@ def stop_with_parent() -> None:
 
     def wait() -> None:
         os.read(0, 1)
-        signal.raise_signal(signal.SIGTERM)
+        if sys.platform == "win32":
+            signal.raise_signal(signal.SIGTERM)
+        else:  # A signal to this thread would not wake the main one.
+            os.kill(os.getpid(), signal.SIGTERM)
 
     threading.Thread(target=wait, daemon=True).start()
 
@@ -89,12 +92,8 @@ def execute(source: str, destination: str, outputs: str) -> None:
 
     def report(cell: Any, **_: Any) -> None:
         print(f"cell {cell.execution_count}: {time.monotonic() - started:.2f} s")
-        for output in cell.outputs:
-            text = output.get("text") or output.get("data", {}).get("text/plain", "")
-            if output.output_type == "error":
-                text = "\n".join(output.traceback) or output.evalue
-            for line in strip_ansi(text).splitlines():
-                print("    " + line)
+        for line in strip_ansi("".join(map(text_of, cell.outputs))).splitlines():
+            print("    " + line)
         sys.stdout.flush()
 
     client = NotebookClient(
@@ -117,6 +116,15 @@ def execute(source: str, destination: str, outputs: str) -> None:
                 data.pop(PLOTLY, None)
                 data.pop("text/html", None)
     nbformat.write(notebook, destination)
+
+
+def text_of(output: Any) -> str:
+    """Return an output as text. A stream arrives in pieces, which may end in the middle of a line."""
+    if output.output_type == "stream":
+        return str(output.text)
+    if output.output_type == "error":
+        return "\n".join(output.traceback or [output.evalue]) + "\n"
+    return str(output.data.get("text/plain", "")).rstrip("\n") + "\n"
 
 
 def bundles(notebook: Any) -> list[dict[str, Any]]:

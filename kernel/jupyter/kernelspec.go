@@ -58,11 +58,15 @@ func (s *Session) warm(ctx context.Context, folder string) error {
 	if err != nil {
 		return err
 	}
-	args := []string{"build", "-o", folder, modulePath + "/kernel/jupyter/shim", "github.com/janpfeifer/must"}
+	args := []string{"build", "flag", "github.com/janpfeifer/must"}
 	for _, name := range []string{"kernel", "layers", "datasets", "slm"} {
 		args = append(args, modulePath+"/"+name)
 	}
-	return s.goCommand(ctx, module, s.goEnvironment(cellTag), args...)
+	// With -o, go would build only the main packages.
+	if err := s.goCommand(ctx, module, s.goEnvironment(cellTag), args...); err != nil {
+		return err
+	}
+	return s.goCommand(ctx, module, s.goEnvironment(cellTag), "build", "-o", folder, modulePath+"/kernel/jupyter/shim")
 }
 
 func (s *Session) writeKernelspec(gonb string, environment []string) error {

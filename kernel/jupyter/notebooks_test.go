@@ -76,30 +76,36 @@ func notebook(cells ...string) string {
 	return `{"nbformat":4,"nbformat_minor":4,"metadata":{},"cells":[` + strings.Join(cells, ",") + `]}`
 }
 
-func TestLab(t *testing.T) {
-	session := newSession(t)
+// startLab serves JupyterLab until the test ends, drawing every cell and following the system's theme.
+func startLab(t *testing.T, session *jupyter.Session, path string) (url string) {
+	t.Helper()
 	settings := filepath.Join(os.Getenv("JUPYTERLAB_SETTINGS_DIR"), "@jupyterlab")
 	write(t, settings+"/apputils-extension/themes.jupyterlab-settings", `{"adaptive-theme": true}`)
 	write(t, settings+"/notebook-extension/tracker.jupyterlab-settings", `{"windowingMode": "none"}`)
 
-	ctx, stop := context.WithCancel(t.Context())
 	urls, ended := make(chan string), make(chan error, 1)
 	go func() {
-		ended <- session.Lab(ctx, jupyter.LabOptions{Path: "gallery.ipynb", Ready: func(url string) { urls <- url }})
+		ended <- session.Lab(t.Context(), jupyter.LabOptions{Path: path, Ready: func(url string) { urls <- url }})
 		close(urls)
 	}()
-	defer func() {
-		stop()
+	t.Cleanup(func() {
 		if err := <-ended; err != nil {
 			t.Error(err)
 		}
-	}()
-	url := <-urls
+	})
+	return <-urls
+}
+
+func TestLab(t *testing.T) {
+	url := startLab(t, newSession(t), "gallery.ipynb")
 	server, _, _ := strings.Cut(url, "/lab")
 	if !strings.HasPrefix(server, "http://127.0.0.1:") {
 		t.Fatalf("JupyterLab is at %q", url)
 	}
-	response := must.M1(http.Get(server + "/api/kernels"))
+	response, err := http.Get(server + "/api/kernels")
+	if err != nil {
+		t.Fatal(err)
+	}
 	response.Body.Close()
 	if response.StatusCode != http.StatusForbidden {
 		t.Errorf("without the token: %s", response.Status)
@@ -160,6 +166,15 @@ func TestStaticOutputs(t *testing.T) {
 	tab := openTab(t, "file://"+must.M1(filepath.Abs("gallery.html")))
 	tab.await("every picture", `[...document.images].filter(image => image.naturalWidth > 0).length == 12`)
 	tab.saveScreenshots("static", "img")
+
+	// As a walkthrough, it is unpacked, opened and trusted, without which JupyterLab would hide its pictures.
+	source := t.TempDir()
+	must.M(os.CopyFS(source, slmlab.Source))
+	write(t, filepath.Join(source, "notebooks", "0-gallery.ipynb"), saved)
+	installed := must.M1(jupyter.Open(t.Context(), jupyter.Config{Source: os.DirFS(source), Device: "cpu"}))
+	t.Cleanup(func() { must.M(installed.Close()) })
+	tab.MustNavigate(startLab(t, installed, ""))
+	tab.await("every picture in JupyterLab", `document.querySelectorAll(".jp-RenderedSVG img").length == 12`)
 }
 
 func TestFailingCellFailsTheRun(t *testing.T) {

@@ -64,7 +64,7 @@ func (s *Session) readModule() (*modfile.File, error) {
 	return modfile.ParseLax(path, contents, nil)
 }
 
-// goEnvironment is how cells and scripts are built. Leaving out symbols halves the time that linking takes.
+// goEnvironment is how cells and scripts are built. Writing symbols would be much of the time that linking takes.
 func (s *Session) goEnvironment(tags ...string) []string {
 	flags := slices.Concat([]string{"-ldflags=-s", "-buildvcs=false"}, s.goFlags, []string{"-tags=" + strings.Join(slices.Concat(s.tags, tags), ",")})
 	return []string{"GOTOOLCHAIN=" + s.version, "GOEXPERIMENT=simd", "GOFLAGS=" + strings.Join(flags, " "), "GOWORK=", "GOOS=", "GOARCH="}

@@ -52,8 +52,8 @@ func draw(t *testing.T, chart Chart) (*Figure, decoded) {
 	return figure, numbers
 }
 
-func constant(rows, columns int, value float64) Matrix {
-	return NewMatrix(rows, columns, func(int, int) float64 { return value })
+func ones(rows, columns int) Matrix {
+	return NewMatrix(rows, columns, func(int, int) float64 { return 1 })
 }
 
 func TestShrinkKeepsSlowWavesAndRemovesFastOnes(t *testing.T) {
@@ -140,7 +140,7 @@ func TestDegenerateNumbersDraw(t *testing.T) {
 
 func TestLabelsStayText(t *testing.T) {
 	const text = "<b>$x$%{y}"
-	labels, m := []string{text, "\x00\xff"}, constant(2, 2, 1)
+	labels, m := []string{text, "\x00\xff"}, ones(2, 2)
 	stack := Stack{Title: text, Value: text, Slider: text, Rows: Axis{text, labels}, Columns: Axis{text, labels}, Frames: labels, Panels: labels, At: Each(m, m)}
 	series := []Series{{Name: text, Y: []float64{1, 2}}}
 	for _, chart := range []Chart{
@@ -158,15 +158,15 @@ func TestLabelsStayText(t *testing.T) {
 }
 
 func TestMistakesAreNamed(t *testing.T) {
-	square := constant(2, 2, 1)
+	square := ones(2, 2)
 	for want, chart := range map[string]Chart{
 		"set At":                    Surface{},
 		"2 × 2 matrix has 1 values": Attention(nil, nil, Matrix{2, 2, []float32{1}}),
 		"frame 1":                   Heatmap{Frames: []string{"a", "b"}, At: Each(square)},
-		"the same shape":            Heatmap{Frames: []string{"a", "b"}, At: Each(square, constant(2, 3, 1))},
+		"the same shape":            Heatmap{Frames: []string{"a", "b"}, At: Each(square, ones(2, 3))},
 		"1 row labels":              Gates("", []string{"a"}, nil, square),
 		"start frame is 3":          Surface{Start: 3, At: Each(square)},
-		"no area":                   Surface{At: Each(constant(1, 5, 1))},
+		"no area":                   Surface{At: Each(ones(1, 5))},
 		"at most 1024 frames":       Surface{Frames: make([]string, 2000), At: Each(square)},
 		"no series":                 Loss(),
 		"1 X values and 2 Y":        Loss(Run{Steps: []float64{1}, Loss: []float64{1, 2}}),
@@ -187,7 +187,7 @@ func TestDepths(t *testing.T) {
 }
 
 func BenchmarkSurface(b *testing.B) {
-	for name, m := range map[string]Matrix{"64x64": constant(64, 64, 1), "768x768": constant(768, 768, 1), "4096x768": constant(4096, 768, 1)} {
+	for name, m := range map[string]Matrix{"64x64": ones(64, 64), "768x768": ones(768, 768), "4096x768": ones(4096, 768)} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				must.M1(Surface{Frames: make([]string, 47), At: func(int, int) Matrix { return m }}.Figure())
