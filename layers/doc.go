@@ -9,4 +9,7 @@
 //
 // Like GoMLX's own operators, a layer panics on a wrong shape while the graph
 // is built, and graph.Exec turns that panic into an error.
+//
+// On GoMLX's Go backend use the option ops_sequential (GOMLX_BACKEND=go:ops_sequential).
+// Without it operators race for buffers, and now and then a gradient is wrong.
 package layers

@@ -3,7 +3,9 @@ package layers
 import (
 	"reflect"
 
+	"github.com/gomlx/compute"
 	. "github.com/gomlx/gomlx/core/graph"
+	"github.com/gomlx/gomlx/ml/nn"
 )
 
 // The layers of this file take one token at a time, as decoding does. There the
@@ -15,17 +17,28 @@ func ConvStep(window, taps *Node) *Node {
 	return ConvertDType(ReduceAndKeep(Mul(wide(window), byTap), ReduceSum, 1), window.DType())
 }
 
-// AttentionStep is MaskedAttention for one query a row: q [batch, 1, heads, size].
-func AttentionStep(q, k, v, visible *Node) *Node {
-	if interpreted(q) {
-		return MaskedAttention(q, k, v, visible)
+// CachedAttention is MaskedAttention over keys and values that are kept as
+// [batch, heads, slots, size], so that each head reads one stretch of memory.
+func CachedAttention(q, keys, values, visible *Node) *Node {
+	q, visible = HeadsFirst(q), InsertAxes(visible, 1)
+	if interpreted(q) || dim(q, 2) > 1 {
+		config := nn.FusedSDPAConfig{Scale: scoreScale(q), Mask: visible}
+		return HeadsFirst(nn.FusedScaledDotProductAttention(q, keys, values, compute.AttentionAxesLayoutBHSD, &config))
 	}
-	// As matrix products, XLA would first copy the whole cache into another order.
-	scores := MulScalar(ReduceSum(Mul(wide(q), wide(k)), -1), scoreScale(q)) // [batch, keys, heads]
-	scores = Where(Squeeze(visible, 1), scores, Infinity(q.Graph(), scores.DType(), -1))
-	shares := Exp(Sub(scores, ReduceAndKeep(scores, ReduceMax, 1)))
-	shares = InsertAxes(Div(shares, ReduceAndKeep(shares, ReduceSum, 1)), -1)
-	return ConvertDType(ReduceAndKeep(Mul(shares, wide(v)), ReduceSum, 1), q.DType())
+	// XLA fuses these sums with their neighbours, and cannot fuse matrix products.
+	scores := MulScalar(ReduceSum(Mul(wide(q), wide(keys)), -1), scoreScale(q)) // [batch, heads, slots]
+	scores = Where(BroadcastToDims(Squeeze(visible, 2), scores.Shape().Dimensions...), scores, Infinity(q.Graph(), scores.DType(), -1))
+	shares := Exp(Sub(scores, ReduceAndKeep(scores, ReduceMax, -1)))
+	shares = InsertAxes(Div(shares, ReduceAndKeep(shares, ReduceSum, -1)), -1)
+	return ConvertDType(InsertAxes(ReduceSum(Mul(shares, wide(values)), 2), 1), q.DType())
+}
+
+// HeadsFirst turns [batch, time, heads, size] into [batch, heads, time, size], and back.
+func HeadsFirst(x *Node) *Node {
+	if dim(x, 1) == 1 || dim(x, 2) == 1 { // nothing moves
+		return Reshape(x, dim(x, 0), dim(x, 2), dim(x, 1), dim(x, 3))
+	}
+	return Transpose(x, 1, 2)
 }
 
 // trackStep is Track for value and forget [batch, 1, state]: its recurrence as it is written.

@@ -11,6 +11,7 @@ import (
 	"github.com/gomlx/compute/dtypes"
 
 	"github.com/slmlab/slmlab/layers"
+	"github.com/slmlab/slmlab/slm"
 	"github.com/slmlab/slmlab/slm/arch"
 	"github.com/slmlab/slmlab/slm/deltaslm"
 	"github.com/slmlab/slmlab/slm/internal/device"
@@ -55,8 +56,9 @@ func matchesReference(t *testing.T, d *device.Device) {
 	}
 }
 
-func TestReferenceOnCPU(t *testing.T)  { matchesReference(t, testkit.CPU()) }
-func TestReferenceOnCUDA(t *testing.T) { matchesReference(t, testkit.CUDA(t)) }
+func TestReferenceOnCPU(t *testing.T)         { matchesReference(t, testkit.CPU()) }
+func TestReferenceWithXLAGraphs(t *testing.T) { matchesReference(t, testkit.LikeXLA()) }
+func TestReferenceOnCUDA(t *testing.T)        { matchesReference(t, testkit.CUDA(t)) }
 
 // documents numbers rows so that a new document starts every `every` tokens.
 func documents(rows, length, every int) *tensor.Tensor {
@@ -92,8 +94,9 @@ func halfPrecisionMatches(t *testing.T, d *device.Device) {
 	}
 }
 
-func TestHalfPrecisionOnCPU(t *testing.T)  { halfPrecisionMatches(t, testkit.CPU()) }
-func TestHalfPrecisionOnCUDA(t *testing.T) { halfPrecisionMatches(t, testkit.CUDA(t)) }
+func TestHalfPrecisionOnCPU(t *testing.T)         { halfPrecisionMatches(t, testkit.CPU()) }
+func TestHalfPrecisionWithXLAGraphs(t *testing.T) { halfPrecisionMatches(t, testkit.LikeXLA()) }
+func TestHalfPrecisionOnCUDA(t *testing.T)        { halfPrecisionMatches(t, testkit.CUDA(t)) }
 
 // changedPositions runs c on one row with and without a change to the tokens
 // at the given places, and says for each position whether any logit differs by a bit.
@@ -140,6 +143,27 @@ func tokensReachOnlyWhatTheyShould(t *testing.T, d *device.Device) {
 
 func TestCausalityOnCPU(t *testing.T)  { tokensReachOnlyWhatTheyShould(t, testkit.CPU()) }
 func TestCausalityOnCUDA(t *testing.T) { tokensReachOnlyWhatTheyShould(t, testkit.CUDA(t)) }
+
+func TestXLAGraphsAtAnyLength(t *testing.T) {
+	m := testkit.Neon()
+	m.Layers, m.Kernel = 1, 7
+	for _, length := range []int{1, 2, 5, 6, 12, 16} { // shorter than the kernel, and in blocks of every size
+		c := testkit.Case{Model: m, Weights: testkit.Weights(m, 1), Tokens: testkit.Tokens(1, 257, 2, length), Targets: testkit.Tokens(2, 257, 2, length)}
+		got, want := c.Run(testkit.LikeXLA()), c.Run(testkit.CPU())
+		if length == 1 { // a lone token's query and key have no gradient to compare
+			got, want = tensor.Set{"logits": got["logits"]}, tensor.Set{"logits": want["logits"]}
+		}
+		compare(t, got, want, 1e-5, 1e-4)
+	}
+}
+
+func TestParameterCounts(t *testing.T) {
+	for name, want := range map[string]int{"neon213": 26_491_264, "deltaslm": 21_698_880} {
+		if got := arch.Trained(testkit.Must(arch.Weights(testkit.Must(slm.Preset(name)).Model))); got != want {
+			t.Errorf("%s trains %d parameters, want %d", name, got, want)
+		}
+	}
+}
 
 func TestDropoutActsOnlyInTraining(t *testing.T) {
 	m := testkit.Delta()

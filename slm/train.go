@@ -229,6 +229,7 @@ func (c Config) sample(ctx context.Context, step int, m *Model, corpus *datasets
 	corpus.Validation.Read(0, ids)
 	words := strings.Fields(strings.ToValidUTF8(m.Tokenizer().Decode(ids), ""))
 	prompt := cmp.Or(strings.Join(words[:min(len(words), 3)], " "), "The")
+	defer m.Close() // the caller may never generate again
 	text, err := m.Complete(ctx, prompt, GenerateOptions{Tokens: min(sampleTokens, m.Config().Dimensions().Context), Temperature: 0.7, TopK: 50, Seed: c.Seed})
 	if err != nil {
 		c.Progress.Note("no sample: " + err.Error())

@@ -7,4 +7,7 @@ import (
 	"github.com/slmlab/slmlab/slm/internal/cli"
 )
 
-func main() { cli.Main(append([]string{"train"}, os.Args[1:]...)) }
+func main() {
+	relaunchIfSlow()
+	cli.Main(append([]string{"train"}, os.Args[1:]...))
+}

@@ -56,15 +56,28 @@ func Open(name string) (*Device, error) {
 	return nil, fmt.Errorf("the device is %q; it must be %s, %s or %s", name, Auto, CPU, CUDA)
 }
 
+// cpuBackend runs one operator at a time, each on all cores. By default the
+// backend runs operators side by side, and one may then take over a buffer of
+// which another has just made a view: about one step in 300 gets a wrong gradient.
+var cpuBackend = sync.OnceValue(func() compute.Backend {
+	backend, err := gobackend.New("ops_sequential")
+	if err != nil {
+		panic(err) // only for an unknown option
+	}
+	return backend
+})
+
 func openCPU(remark string) *Device {
 	build := "SIMD"
 	if !SIMD {
 		build = "no SIMD, so about 16 times slower: build with GOEXPERIMENT=simd, as `make build` does"
 	}
-	return &Device{gobackend.GetBackend(), CPU, fmt.Sprintf("cpu (%d cores, %s)%s", runtime.GOMAXPROCS(0), build, remark), !SIMD || remark != ""}
+	return &Device{cpuBackend(), CPU, fmt.Sprintf("cpu (%d cores, %s)%s", runtime.GOMAXPROCS(0), build, remark), !SIMD || remark != ""}
 }
 
-var openCUDA = sync.OnceValues(func() (*Device, error) {
+var openCUDA = sync.OnceValues(startCUDA)
+
+func startCUDA() (*Device, error) {
 	if err := FindGPU(); err != nil {
 		return nil, err
 	}
@@ -78,7 +91,7 @@ var openCUDA = sync.OnceValues(func() (*Device, error) {
 		return nil, fmt.Errorf("the plugin %s did not start (%w); `slm doctor` says more", plugin, err)
 	}
 	return &Device{backend, CUDA, "cuda (XLA, " + plugin + ")", false}, nil
-})
+}
 
 // Precision returns the type of activations that a name stands for. The empty
 // name and "auto" mean the faster on d: bfloat16 on CUDA, float32 on the CPU.

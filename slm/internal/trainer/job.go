@@ -36,6 +36,8 @@ type Job struct {
 	Device *device.Device
 	DType  dtypes.DType
 	Fit
+	// StepsInCall is the most steps in one call to the device; 0 picks what suits it.
+	StepsInCall int
 
 	Folder        *runfolder.Folder // nil to save nothing
 	SaveEvery     int               // steps; 0 for never

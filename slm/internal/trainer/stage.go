@@ -38,8 +38,8 @@ type stage struct {
 func newStages(job *Job, p plan) (stages []*stage, err error) {
 	var previous *stage
 	for _, period := range p.Stages {
-		s := &stage{period: period, job: job, previous: previous, stepsInCall: 1, microBatch: min(job.MicroBatch, period.Rows)}
-		if job.Device.Kind == device.CUDA {
+		s := &stage{period: period, job: job, previous: previous, stepsInCall: max(job.StepsInCall, 1), microBatch: min(job.MicroBatch, period.Rows)}
+		if job.Device.Kind == device.CUDA && job.StepsInCall == 0 {
 			s.stepsInCall = mostStepsInCall
 		}
 		for s.Rows%s.microBatch != 0 {

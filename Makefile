@@ -1,0 +1,54 @@
+# The CPU backend is 16 times faster with SIMD, which Go 1.27 has as an experiment.
+export GOTOOLCHAIN := go1.27.3
+export GOEXPERIMENT := simd
+
+TOOLS := $(CURDIR)/.tools
+LINTER := $(TOOLS)/golangci-lint-2.15.0/golangci-lint
+PYTHON_TOOLS := $(TOOLS)/python/bin
+PYTHON ?= python3
+
+.PHONY: build install train notebook test test-notebooks lint cross bench
+
+build:
+	go build -o bin/slm ./slm/cmd/slm
+
+install:
+	go install ./slm/cmd/slm
+
+# For example: make train ARGS="--preset deltaslm-tiny"
+train:
+	go run ./slm/train $(ARGS)
+
+notebook: build
+	bin/slm notebook $(ARGS)
+
+test:
+	go test ./...
+
+# These need Python, Chromium, and a network for the first set-up.
+test-notebooks:
+	go test -tags notebooks -timeout 60m -p 1 ./kernel/... ./notebooks/...
+
+lint: $(LINTER) $(PYTHON_TOOLS)/mypy
+	go vet -tags notebooks ./...
+	$(LINTER) run --build-tags notebooks ./...
+	$(PYTHON_TOOLS)/ruff check peer
+	$(PYTHON_TOOLS)/mypy --config-file peer/pyproject.toml peer
+
+# The CPU-only build, for every system that it serves.
+cross:
+	for system in linux/amd64 darwin/arm64 windows/amd64; do \
+		CGO_ENABLED=0 GOOS=$${system%/*} GOARCH=$${system#*/} go build ./... || exit 1; \
+	done
+
+# Needs PyTorch for the baseline.
+bench: build
+	$(PYTHON) peer/side_by_side.py --slm bin/slm $(ARGS)
+
+$(LINTER):
+	GOEXPERIMENT= GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+$(PYTHON_TOOLS)/mypy: peer/lint-requirements.txt
+	$(PYTHON) -m venv $(TOOLS)/python
+	$(PYTHON_TOOLS)/pip install --quiet -r $<
+	touch $@
