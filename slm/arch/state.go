@@ -49,7 +49,7 @@ func (p Pass) Decoding(before map[string]*Node, capacity int, docs *Node) Pass {
 
 	pairs := shapes.Make(dtypes.Int32, batch, length, capacity)
 	written := LessOrEqual(Iota(g, pairs, 2), Add(Iota(g, pairs, 1), s.start))
-	s.visible = LogicalAnd(written, Equal(InsertAxes(docs, 2), InsertAxes(p.cached("docs", docs), 1)))
+	s.visible = LogicalAnd(written, Equal(InsertAxes(docs, 2), InsertAxes(p.cached("docs", docs, 1), 1)))
 	return p
 }
 
@@ -70,14 +70,14 @@ func (p Pass) Remember(name string, value *Node) {
 	p.State.After[p.scope+name] = value
 }
 
-// cached appends x [batch, time, ...] to the named cache, and returns all of it.
-func (p Pass) cached(name string, x *Node) *Node {
+// cached appends x to the named cache along its axis of time, and returns all of it.
+func (p Pass) cached(name string, x *Node, time int) *Node {
 	shape, corner := x.Shape().Clone(), make([]*Node, x.Rank())
-	shape.Dimensions[1] = p.State.capacity
+	shape.Dimensions[time] = p.State.capacity
 	for axis := range corner {
 		corner[axis] = ScalarZero(x.Graph(), dtypes.Int32)
 	}
-	corner[1] = p.State.start
+	corner[time] = p.State.start
 	cache := DynamicUpdateSlice(p.Remembered(x.Graph(), name, shape), x, corner)
 	p.Remember(name, cache)
 	return cache
@@ -106,14 +106,11 @@ func (p Pass) Rotation(tokens *Node, headSize int) *layers.Rotation {
 // decoding. It records the weights [batch, heads, queries, keys] as "attention".
 func (p Pass) Attend(q, k, v *Node) *Node {
 	if p.State != nil {
-		keys, values := p.cached("keys", k), p.cached("values", v)
-		switch {
-		case p.State.before == nil: // the rest of the cache is still empty
+		keys, values := p.cached("keys", layers.HeadsFirst(k), 2), p.cached("values", layers.HeadsFirst(v), 2)
+		if p.State.before == nil { // the rest of the cache is still empty
 			return layers.MaskedAttention(q, k, v, layers.CausalMask(p.Docs))
-		case q.Shape().Dim(1) == 1:
-			return layers.AttentionStep(q, keys, values, p.State.visible)
 		}
-		return layers.MaskedAttention(q, keys, values, p.State.visible)
+		return layers.CachedAttention(q, keys, values, p.State.visible)
 	}
 	if p.Recorder != nil {
 		docs := p.Docs
