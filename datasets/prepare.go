@@ -1,6 +1,7 @@
 package datasets
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -97,15 +98,15 @@ func writePrepared(ctx context.Context, inputs []input, o Options, folder string
 	width := tokenWidth(o.Tokenizer)
 	shards := &fileWriter{folder: folder, limit: shardTokens * int64(width), name: func(i int) string { return fmt.Sprintf("%05d%s", i, shardSuffix) }}
 	index := &fileWriter{folder: folder, limit: math.MaxInt64, name: func(int) string { return indexName }}
+	saved := make(chan error) // on a core that would idle while the reader starts
+	go func() { saved <- os.WriteFile(filepath.Join(folder, tokenizerName), o.Tokenizer.JSON(), 0o666) }()
 	counts, err := tokenize(ctx, inputs, o, shards, index)
-	if err = errors.Join(err, shards.closeFile(), index.closeFile()); err != nil {
+	if err = cmp.Or(err, shards.closeFile(), index.closeFile(), <-saved); err != nil {
 		return m, err
 	}
 	m = manifest{formatVersion, o.Tokenizer.Fingerprint(), 8 * width, counts, index.written[0], shards.written}
 	data, err := json.MarshalIndent(m, "", "  ")
-	return m, errors.Join(err,
-		os.WriteFile(filepath.Join(folder, tokenizerName), o.Tokenizer.JSON(), 0o666),
-		os.WriteFile(filepath.Join(folder, manifestName), append(data, '\n'), 0o666))
+	return m, errors.Join(err, os.WriteFile(filepath.Join(folder, manifestName), append(data, '\n'), 0o666))
 }
 
 // fileWriter writes a series of files of up to limit bytes, and notes their sizes and checksums.
