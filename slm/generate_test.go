@@ -77,6 +77,28 @@ func TestGenerateAgreesWithScore(t *testing.T) {
 	generatesWhatItScores(t, withFirstWeights(testkit.Delta(), nil), 60)
 }
 
+// The programs share their weights, which the backend repacks for whichever runs first.
+func TestRoundedModelsScoreAndGenerateInEitherOrder(t *testing.T) {
+	for _, dtype := range []string{"bf16", "int8"} {
+		config := testkit.Must(arch.With(testkit.Neon(), map[string]any{"width": 64, "hidden": 128}))
+		m, want := withFirstWeights(config, nil), testkit.Must(withFirstWeights(config, nil).Score(t.Context(), "light", 0)).LogProbs
+		m.options.DType = dtype
+		score := func() {
+			got := testkit.Must(m.Score(t.Context(), "light", 2)).LogProbs
+			if wantClose(t, dtype, got, want, 0.05); slices.Equal(got, want) {
+				t.Errorf("%s rounded nothing", dtype)
+			}
+		}
+		score()
+		first := testkit.Must(m.Complete(t.Context(), "light", GenerateOptions{Tokens: 5}))
+		m.Close()
+		if again := testkit.Must(m.Complete(t.Context(), "light", GenerateOptions{Tokens: 5})); again != first {
+			t.Errorf("%s gave %q, and then %q", dtype, first, again)
+		}
+		score()
+	}
+}
+
 func TestSeedsAndBatches(t *testing.T) {
 	m, o := loadReference("neon213"), GenerateOptions{Tokens: 12, Temperature: 4, TopK: 50, TopP: 0.95, RepetitionPenalty: 1.2}
 	_, _, texts := continuations(t, m, o, slices.Repeat([]string{"light"}, mostAtOnce+1)...)
@@ -109,7 +131,8 @@ func TestGenerateStops(t *testing.T) {
 	if len(seen) != 2 || seen[0] != nil || !errors.Is(seen[1], context.Canceled) {
 		t.Errorf("after cancelling it yielded %v", seen)
 	}
-	for range m.GenerateBatch(t.Context(), make([]string, mostAtOnce+1), GenerateOptions{Tokens: 2}) {
+	for _, err := range m.GenerateBatch(t.Context(), make([]string, mostAtOnce+1), GenerateOptions{Tokens: 2}) {
+		testkit.Check(t, err)
 		break // the loop panics if it is called again
 	}
 	m = loadReference("neon213")

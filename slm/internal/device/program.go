@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gomlx/compute"
@@ -73,7 +74,7 @@ func (p *Program) Run(buffers []compute.Buffer, fromHost ...tensor.Tensor) (resu
 		return nil, err
 	}
 	defer Free(uploaded...)
-	inputs := append(buffers[:len(buffers):len(buffers)], uploaded...)
+	inputs := slices.Concat(buffers, uploaded)
 	return p.call(inputs, make([]bool, len(inputs)))
 }
 

@@ -25,7 +25,7 @@ const (
 	TokenizerFile = "tokenizer.json"
 )
 
-// BorrowedKey, in the metadata of a weights file, says that its frozen weights
+// BorrowedKey in the metadata of a weights file says that its frozen weights
 // are those of the model in the parent folder, and gives their checksum.
 const BorrowedKey = "frozen_in_parent"
 

@@ -47,7 +47,7 @@ func Neon(state tensor.Set) (neon.Config, tensor.Set, error) {
 		return c, nil, err
 	}
 	table := state["token_emb.weight"]
-	if head, ok := state["head.weight"]; ok && !(head.Shape.EqualDimensions(table.Shape) && slices.Equal(head.Floats(), table.Floats())) {
+	if head, ok := state["head.weight"]; ok && (!head.Shape.EqualDimensions(table.Shape) || !slices.Equal(head.Floats(), table.Floats())) {
 		return c, nil, errors.New("the tensor head.weight differs from token_emb.weight; neon213 uses one table for both")
 	}
 	return c, weights, cmp.Or(checkRoPE(state, "freqs_cos", math.Cos, c.Context, headSize/2), checkRoPE(state, "freqs_sin", math.Sin, c.Context, headSize/2))

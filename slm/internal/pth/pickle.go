@@ -56,18 +56,19 @@ func checkLengths(data []byte) error {
 		opcode := data[0]
 		data = data[1:]
 		skip := uint64(0)
-		if fixed := size(fixedArguments, opcode); fixed >= 0 {
+		switch fixed, counted := size(fixedArguments, opcode), size(countedArguments, opcode); {
+		case fixed >= 0:
 			skip = uint64(fixed)
-		} else if counted := size(countedArguments, opcode); counted > len(data) {
+		case counted > len(data):
 			return errShort
-		} else if counted > 0 {
+		case counted > 0:
 			var length [8]byte
 			copy(length[:], data[:counted])
 			skip, data = binary.LittleEndian.Uint64(length[:]), data[counted:]
-		} else if opcode == globalOpcode {
+		case opcode == globalOpcode:
 			_, data, _ = bytes.Cut(data, []byte("\n"))
 			_, data, _ = bytes.Cut(data, []byte("\n"))
-		} else {
+		default:
 			return fmt.Errorf("it has the opcode %#x, which a checkpoint has no use for", opcode)
 		}
 		if skip > uint64(len(data)) {

@@ -138,16 +138,20 @@ func view(storage []byte, dtype dtypes.DType, offset int, dimensions, strides []
 	width := dtype.Size()
 	stored := len(storage) / width
 	count, last, contiguous := 1, offset, true
-	fits := offset >= 0 && offset < stored
-	for axis, size := range slices.Backward(dimensions) {
-		if fits = fits && size > 0 && size <= stored/count && strides[axis] >= 0 && strides[axis] <= (stored-1-last)/max(size-1, 1) || fits && size == 1; !fits {
-			break
-		}
-		contiguous = contiguous && (size == 1 || strides[axis] == count)
-		count, last = count*size, last+(size-1)*strides[axis]
+	errOutside := fmt.Errorf("its shape %v does not fit the %d values that are stored for it", dimensions, stored)
+	if offset < 0 || offset >= stored {
+		return tensor.Tensor{}, errOutside
 	}
-	if !fits {
-		return tensor.Tensor{}, fmt.Errorf("its shape %v does not fit the %d values that are stored for it", dimensions, stored)
+	for axis, size := range slices.Backward(dimensions) {
+		if size == 1 { // its stride can be anything
+			continue
+		}
+		stride := strides[axis]
+		if size < 1 || size > stored/count || stride < 0 || stride > (stored-1-last)/(size-1) { // divided, so that nothing overflows
+			return tensor.Tensor{}, errOutside
+		}
+		contiguous = contiguous && stride == count
+		count, last = count*size, last+(size-1)*stride
 	}
 	shape := shapes.Make(dtype, dimensions...)
 	if contiguous {

@@ -3,15 +3,30 @@ package tensor
 import (
 	"fmt"
 	"maps"
-	"math"
 	"slices"
+
+	"github.com/gomlx/compute/dtypes"
+	"github.com/gomlx/compute/dtypes/bfloat16"
+	"github.com/gomlx/compute/dtypes/float16"
+	"github.com/gomlx/compute/shapes"
 )
 
 // Finite reports whether a floating-point tensor has no NaN and no infinity.
 func (t Tensor) Finite() bool {
-	const exponent = 0xff << 23
-	for _, value := range t.Floats() {
-		if math.Float32bits(value)&exponent == exponent {
+	switch flat := t.Flat().(type) {
+	case []float16.Float16:
+		return noneHas(flat, 0x1f<<10)
+	case []bfloat16.BFloat16:
+		return noneHas(flat, 0xff<<7)
+	default:
+		return noneHas(Tensor{shapes.Make(dtypes.Uint32, t.Shape.Size()), t.Data}.Flat().([]uint32), 0xff<<23)
+	}
+}
+
+// noneHas reports whether no value has all the bits of its exponent set.
+func noneHas[Bits ~uint16 | uint32](values []Bits, exponent Bits) bool {
+	for _, value := range values {
+		if value&exponent == exponent {
 			return false
 		}
 	}

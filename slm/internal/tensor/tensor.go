@@ -4,6 +4,7 @@ package tensor
 import (
 	"fmt"
 	"slices"
+	"sync"
 	"unsafe"
 
 	"github.com/gomlx/compute/dtypes"
@@ -48,13 +49,23 @@ func (t Tensor) Flat() any {
 func (t Tensor) Floats() []float32 {
 	switch flat := t.Flat().(type) {
 	case []float16.Float16:
-		return mapped(flat, float16.Float16.Float32)
+		table := float16Values()
+		return mapped(flat, func(half float16.Float16) float32 { return table[half] })
 	case []bfloat16.BFloat16:
 		return mapped(flat, bfloat16.BFloat16.Float32)
 	default:
 		return flat.([]float32)
 	}
 }
+
+// float16Values is a table, because converting branches for each value, which is slow.
+var float16Values = sync.OnceValue(func() *[1 << 16]float32 {
+	var table [1 << 16]float32
+	for bits := range table {
+		table[bits] = float16.Float16(bits).Float32()
+	}
+	return &table
+})
 
 // As rounds a floating-point tensor to float32, float16 or bfloat16.
 func (t Tensor) As(dtype dtypes.DType) Tensor {

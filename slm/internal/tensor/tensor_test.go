@@ -41,6 +41,16 @@ func TestHalfPrecisionRoundsToTheNearest(t *testing.T) {
 	}
 }
 
+func TestFinite(t *testing.T) {
+	for _, dtype := range []dtypes.DType{dtypes.Float32, dtypes.Float16, dtypes.BFloat16} {
+		for _, value := range []float64{0, -65000, 1e-7, math.Inf(-1), math.NaN()} {
+			if got := Of([]float32{1, float32(value)}, 2).As(dtype).Finite(); got != (math.Abs(value) < 1e9) {
+				t.Errorf("%g in %s is finite: %v", value, dtype, got)
+			}
+		}
+	}
+}
+
 // FuzzParse checks that whatever is read can be used, and comes back the same from Write.
 func FuzzParse(f *testing.F) {
 	var file bytes.Buffer
