@@ -1,8 +1,6 @@
 package layers
 
 import (
-	"github.com/gomlx/compute/dtypes"
-	"github.com/gomlx/compute/shapes"
 	. "github.com/gomlx/gomlx/core/graph"
 	"github.com/gomlx/gomlx/support/exceptions"
 )
@@ -55,7 +53,7 @@ func slide(x, taps *Node, first int) *Node {
 		inputs[i] = wide(everyNth(x, len(outputs), first+i))
 	}
 	for i := range outputs {
-		term := func(j int) *Node { return Mul(inputs[i+j], InsertAxes(span(taps, 0, j, j+1), 0)) }
+		term := func(j int) *Node { return Mul(inputs[i+j], Reshape(span(taps, 0, j, j+1), 1, 1, 1, channels)) }
 		sum := term(0)
 		for j := 1; j < kernel; j++ {
 			sum = Add(sum, term(j))
@@ -65,18 +63,12 @@ func slide(x, taps *Node, first int) *Node {
 	return Reshape(Concatenate(outputs, 2), batch, length, channels)
 }
 
-// everyNth returns x[n·b + first] for each block b of n tokens, with zeros around x.
+// everyNth returns x[n·b + first] for each block b of n tokens, as [batch, blocks, 1, channels], with zeros around x.
 func everyNth(x *Node, n, first int) *Node {
-	g, blocks, within := x.Graph(), dim(x, 1)/n, (first%n+n)%n
-	x = Squeeze(span(Reshape(x, dim(x, 0), blocks, n, dim(x, 2)), 2, within, within+1), 2)
-	if within == first {
-		return x
-	}
-	// Padding would put a branch around each read, and XLA would no longer vectorise them.
-	wanted := AddScalar(Iota(g, shapes.Make(dtypes.Int32, blocks), 0), (first-within)/n)
-	nearest := Min(Max(wanted, Const(g, int32(0))), Const(g, int32(blocks-1)))
-	inside := ConvertDType(Reshape(Equal(wanted, nearest), 1, blocks, 1), wide(x).DType())
-	return Mul(wide(GatherAxis(x, nearest, 1)), inside)
+	blocks, within := dim(x, 1)/n, (first%n+n)%n
+	x = span(Reshape(x, dim(x, 0), blocks, n, dim(x, 2)), 2, within, within+1)
+	before, after := max((within-first)/n, 0), max((first-within)/n, 0)
+	return span(padded(x, 1, before, after), 1, after, after+blocks)
 }
 
 // blockSize is the largest power of two up to most that divides length.

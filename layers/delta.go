@@ -36,20 +36,31 @@ func DeltaLinear(x *Node, m DeltaMatrix, scale *Node) *Node {
 	scaled := func(z *Node) *Node {
 		return ConvertDType(Mul(ConvertDType(z, scale.DType()), ExpandLeftToRank(scale, z.Rank())), z.DType())
 	}
-	// XLA would rather add a small product in place, for which it first copies the other term out of its wider rows.
-	apart := func(y *Node) *Node {
-		if y.Shape().Size() == dim(y, -1) {
-			return y
-		}
-		return isolated(y)
-	}
+	// The cases for many tokens on XLA change only which values are stored, and when.
+	tuned := !interpreted(x) && x.Shape().Size() > dim(x, -1)
 	switch {
+	case m.Columns != nil && tuned:
+		// XLA would copy dx out of its wider rows in order to add to it in place, and keep those rows for dz.
+		z := storedGradient(scaled(Linear(storedGradient(x), m.Columns)))
+		return Linear(Concatenate([]*Node{x, z}, -1), m.Joined)
 	case m.Columns != nil:
-		z := Linear(IdentityWithCustomGradient(x, func(_, dx *Node) *Node { return apart(dx) }), m.Columns)
-		return Linear(Concatenate([]*Node{x, scaled(z)}, -1), m.Joined)
+		return Linear(Concatenate([]*Node{x, scaled(Linear(x, m.Columns))}, -1), m.Joined)
 	case m.Rows != nil:
-		parts := Chunks(Linear(x, m.Joined), dim(m.Rows, 0), dim(m.Rows, 1))
-		return Add(parts[0], apart(Linear(scaled(parts[1]), m.Rows)))
+		out, order := dim(m.Rows, 0), dim(m.Rows, 1)
+		parts := Chunks(Linear(x, m.Joined), out, order)
+		if tuned {
+			// Only the backward pass is joined. Forward, two products are as fast, and recomputing needs just the small one.
+			apart := func(part *Node, from, to int) *Node {
+				return WithGradient(Linear(x, span(m.Joined, 0, from, to)), []*Node{part}, func(dy *Node) []*Node { return []*Node{dy} })
+			}
+			parts = []*Node{apart(parts[0], 0, out), apart(parts[1], out, out+order)}
+		}
+		return Add(parts[0], Linear(scaled(parts[1]), m.Rows))
 	}
 	return Linear(x, m.Joined)
+}
+
+// storedGradient is x, with its gradient isolated.
+func storedGradient(x *Node) *Node {
+	return IdentityWithCustomGradient(x, func(_, dx *Node) *Node { return isolated(dx) })
 }

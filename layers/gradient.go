@@ -2,6 +2,7 @@ package layers
 
 import (
 	"reflect"
+	"slices"
 
 	"github.com/gomlx/gomlx/core/autodiff"
 	. "github.com/gomlx/gomlx/core/graph"
@@ -64,14 +65,18 @@ func Recompute[T any](inputs T, f func(T) *Node) *Node {
 	return intercept(nodes, func(dy *Node) []*Node {
 		// The barrier keeps the compiler from reusing the first call's values,
 		// and from making the second call before dy is known.
-		held := OptimizationBarriers(append([]*Node{dy}, nodes...)...)
-		for i := range held {
-			held[i] = StopGradient(held[i])
+		// Weights, which have fewer axes than activations, need no barrier: what is made of them alone may be reused.
+		rank := slices.MaxFunc(nodes, func(a, b *Node) int { return a.Rank() - b.Rank() }).Rank()
+		isWeight := func(n *Node) bool { return n.Rank() < rank }
+		held := OptimizationBarriers(append(slices.DeleteFunc(slices.Clone(nodes), isWeight), dy)...)
+		again := slices.Clone(nodes)
+		for i, node := range nodes {
+			if !isWeight(node) {
+				node, held = held[0], held[1:]
+			}
+			again[i] = Identity(StopGradient(node))
 		}
-		dy, again := held[0], held[1:]
-		for i := range again {
-			again[i] = Identity(again[i])
-		}
+		dy = StopGradient(held[0])
 		// The gradient of the sum is discarded for dy, so that the backward pass is seeded exactly.
 		seeded := IdentityWithCustomGradient(forward(again), func(_, _ *Node) *Node { return dy })
 		return autodiff.Gradient(ReduceAllSum(seeded), again...)

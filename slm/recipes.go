@@ -17,7 +17,7 @@ import (
 
 // The recipes.
 const (
-	// DefaultRecipe is the fastest way to a low loss that we know.
+	// DefaultRecipe reaches the lowest loss that we know of in a given number of steps.
 	DefaultRecipe = "default"
 	// PublishedRecipe is how neon213's authors trained it: nine stages of growth,
 	// each with a fresh AdamW at a constant rate.
@@ -44,7 +44,8 @@ func (c Config) withRecipe(fineTuning bool) (_ Config, err error) {
 		}
 		layers, kernel := grower.Size()
 		if recipe == Kernel21Recipe {
-			kernel, o.MuonRate = 21, cmp.Or(o.MuonRate, 0.01)
+			kernel = 21
+			o.fill(Optimizer{MuonRate: 0.01, Momentum: new(0.95)})
 		} else {
 			start = neon.InitUniform
 			o.fill(Optimizer{Name: optimizer.AdamW, Rate: 3e-4, Beta2: new(0.999), Clip: new(0.0), Warmup: new(0.0), Cooldown: new(0.0), Fresh: new(true)})
@@ -61,10 +62,11 @@ func (c Config) withRecipe(fineTuning bool) (_ Config, err error) {
 	}
 
 	defaults := Optimizer{
-		Name: optimizer.Muon, Rate: 6e-3, MuonRate: 0.01, Beta1: new(0.9), Beta2: new(0.95), Momentum: new(0.95),
-		Clip: new(1.0), Warmup: new(0.03), Cooldown: new(0.6), Fresh: new(false),
+		Name: optimizer.Muon, Rate: 6e-3, MuonRate: 0.012, Beta1: new(0.8), Beta2: new(0.99), Momentum: new(0.9),
+		Clip: new(1.0), Warmup: new(0.02), Cooldown: new(0.85), Fresh: new(false),
 	}
 	if o.Name == optimizer.AdamW {
+		o.fill(Optimizer{Beta1: new(0.9), Beta2: new(0.95), Warmup: new(0.03), Cooldown: new(0.6)})
 		defaults.Rate = 3e-3
 	}
 	if _, looped := c.Model.(arch.Tuner); looped {

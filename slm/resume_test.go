@@ -106,7 +106,7 @@ func TestOtherSettingsAreRefused(t *testing.T) {
 
 func TestMoreStepsExtendARun(t *testing.T) {
 	c := smallRun(t, testkit.Neon())
-	c.Growth = growthStages
+	c.Growth, c.Optimizer.Cooldown = growthStages, new(0.6)
 	stopAt(t, c, 3)
 	c.Steps = 12
 	mustTrain(t, c)

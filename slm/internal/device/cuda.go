@@ -19,7 +19,11 @@ const Linked = true
 
 // xlaFlags come before the user's own XLA_FLAGS, which therefore win.
 func xlaFlags() []string {
-	flags := []string{"--xla_gpu_enable_triton_gemm=false"} // compiles faster, and cuBLAS runs as fast
+	flags := []string{
+		"--xla_gpu_enable_triton_gemm=false",     // compiles faster, and cuBLAS runs as fast
+		"--xla_gpu_dot_merger_threshold_mb=0",    // the layers join the products that gain by it
+		"--xla_gpu_enable_command_buffer=+WHILE", // a loop runs as one CUDA graph, without asking the host after each turn
+	}
 	if overlapsKernels() {
 		flags = append(flags, "--xla_gpu_command_buffer_scheduling_mode=CONCURRENT")
 	}

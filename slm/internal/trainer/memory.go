@@ -105,7 +105,7 @@ func (f footprint) need(job *Job, fit Fit) Memory {
 // The logits held at once: as many as run fastest, and the fewest that still run well.
 const (
 	roomyLogits = 1 << 28
-	leanLogits  = 1 << 25
+	leanLogits  = 1 << 26
 )
 
 // efficientTokens is the least micro-batch that keeps a GPU busy. Down to it, smaller ones cost less than recomputing.
