@@ -6,6 +6,7 @@ TOOLS := $(CURDIR)/.tools
 LINTER := $(TOOLS)/golangci-lint-2.15.0/golangci-lint
 PYTHON_TOOLS := $(TOOLS)/python/bin
 PYTHON ?= python3
+PYTHON_FILES = $(shell git ls-files '*.py')
 
 .PHONY: build install train notebook test test-notebooks lint cross bench
 
@@ -32,8 +33,8 @@ test-notebooks:
 lint: $(LINTER) $(PYTHON_TOOLS)/mypy
 	go vet -tags notebooks ./...
 	$(LINTER) run --build-tags notebooks ./...
-	$(PYTHON_TOOLS)/ruff check peer
-	$(PYTHON_TOOLS)/mypy --config-file peer/pyproject.toml peer
+	$(PYTHON_TOOLS)/ruff check $(PYTHON_FILES)
+	$(PYTHON_TOOLS)/mypy $(PYTHON_FILES)
 
 # The CPU-only build, for every system that it serves.
 cross:
@@ -48,7 +49,6 @@ bench: build
 $(LINTER):
 	GOEXPERIMENT= GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-$(PYTHON_TOOLS)/mypy: peer/lint-requirements.txt
+$(PYTHON_TOOLS)/mypy:
 	$(PYTHON) -m venv $(TOOLS)/python
-	$(PYTHON_TOOLS)/pip install --quiet -r $<
-	touch $@
+	$(PYTHON_TOOLS)/pip install --quiet ruff==0.17.8 mypy==2.5.0
