@@ -11,6 +11,12 @@ import (
 // The layers of this file take one token at a time, as decoding does. There the
 // number of operators costs more than their arithmetic.
 
+// Appended is x [batch, time, channels] after its history.
+func Appended(history, x *Node) *Node {
+	// XLA would fuse the product that makes x into the concatenation, where one thread does a whole sum.
+	return Concatenate([]*Node{history, isolated(x)}, 1)
+}
+
 // ConvStep is CausalConv for the last token of window [batch, kernel, channels], giving [batch, 1, channels].
 func ConvStep(window, taps *Node) *Node {
 	byTap := InsertAxes(ConvertDType(Transpose(taps, 0, 1), wide(window).DType()), 0) // [1, kernel, channels]

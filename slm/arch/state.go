@@ -132,7 +132,7 @@ func (p Pass) Conv(x, taps *Node) *Node {
 		x = Where(NotEqual(p.Docs, Const(x.Graph(), int32(Padding))), x, ZerosLike(x))
 	}
 	history := p.Remembered(x.Graph(), "history", shapes.Make(x.DType(), x.Shape().Dim(0), reach, x.Shape().Dim(2)))
-	window := Concatenate([]*Node{history, x}, 1)
+	window := layers.Appended(history, x)
 	p.Remember("history", SliceAxis(window, 1, AxisRangeToEnd(-reach)))
 	if x.Shape().Dim(1) == 1 {
 		return layers.ConvStep(window, taps)
