@@ -1,4 +1,4 @@
-// Package kernel shows figures, tables, coloured tokens and live training in a notebook cell.
+// Package kernel shows figures, tables, models and coloured tokens in a notebook cell, and trains named runs there.
 //
 // Outside a notebook the same calls print to the terminal and write each figure as an HTML file, so a cell's
 // code runs unchanged as a script.
@@ -11,13 +11,24 @@ import (
 	"github.com/janpfeifer/gonb/gonbui"
 
 	"github.com/slmlab/slmlab/kernel/plot"
+	"github.com/slmlab/slmlab/slm"
+	"github.com/slmlab/slmlab/slm/arch"
 )
 
 // InNotebook reports whether the program is a notebook cell.
 func InNotebook() bool { return gonbui.IsNotebook }
 
-// Show displays each item: a [plot.Chart], a [Table], [Tokens] or a string.
+// Show displays each item: a [plot.Chart], a [Table], [Tokens], a string, or the summary of an [slm.Model] or [arch.Model].
+//
+// It also takes the two results of a call, as in Show(figure.Attention(model, prompt)), and then returns that call's error.
 func Show(items ...any) error {
+	if len(items) == 2 {
+		if err, failed := items[1].(error); failed {
+			return err
+		} else if items[1] == nil {
+			items = items[:1]
+		}
+	}
 	for _, item := range items {
 		if err := show(item); err != nil {
 			return err
@@ -39,6 +50,10 @@ func show(item any) error {
 		return showChart("", item)
 	case string:
 		return show(plainText(item))
+	case *slm.Model:
+		return show(item.Config())
+	case arch.Model:
+		return Show(Summary(item))
 	case view:
 		if err := item.check(); err != nil {
 			return err
@@ -49,7 +64,7 @@ func show(item any) error {
 		_, err := fmt.Print(item.terminal(wantsColor(os.Stdout)))
 		return err
 	default:
-		return fmt.Errorf("cannot show a %T: give a chart from package plot, a kernel.Table, kernel.Tokens or a string", item)
+		return fmt.Errorf("cannot show a %T: give a chart, a model, a kernel.Table, kernel.Tokens or a string", item)
 	}
 }
 

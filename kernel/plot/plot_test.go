@@ -181,7 +181,7 @@ func TestMistakesAreNamed(t *testing.T) {
 
 func TestDepths(t *testing.T) {
 	depths, labels := Depths(3, 1)
-	if !slices.Equal(depths, []float64{1, 1.5, 2, 2.5, 3}) || strings.Join(labels, " ") != "1 1.5 2 2.5 3" {
+	if !slices.Equal(depths, []float64{0, 0.5, 1, 1.5, 2}) || strings.Join(labels, " ") != "0 0.5 1 1.5 2" {
 		t.Errorf("got %v, %v", depths, labels)
 	}
 }

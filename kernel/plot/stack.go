@@ -204,12 +204,12 @@ func grid(m Matrix) object {
 	return array
 }
 
-// Depths returns depths from pass 1 to the last pass, with between more of them after each pass, and their
+// Depths returns depths from pass 0 to the last pass, with between more of them after each pass, and their
 // labels for [Stack.Frames]. A surface is continuous, so it also has slices that no pass uses.
 func Depths(passes, between int) (depths []float64, labels []string) {
 	steps := max(0, between) + 1
 	for i := 0; i <= (passes-1)*steps; i++ {
-		depth := 1 + float64(i)/float64(steps)
+		depth := float64(i) / float64(steps)
 		depths = append(depths, depth)
 		labels = append(labels, strconv.FormatFloat(math.Round(depth*100)/100, 'f', -1, 64))
 	}

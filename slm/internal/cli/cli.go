@@ -31,6 +31,7 @@ type commands struct {
 	Tokenize tokenizeCommand  `cmd:"" help:"Turn text into token ids and back, or learn a vocabulary."`
 	Prepare  prepareCommand   `cmd:"" help:"Tokenize data once, into a folder to train on."`
 	Inspect  inspectCommand   `cmd:"" help:"Count a model's parameters and memory, or look inside it."`
+	Plot     plotCommand      `cmd:"" help:"Draw a model's surfaces, attention, gates or taps, or the loss of runs, as a web page."`
 	Import   importCommand    `cmd:"" help:"Make a model folder of a NeonBench checkpoint."`
 	Export   exportCommand    `cmd:"" help:"Write a model in fp32, fp16, bf16 or int8."`
 	Bench    benchCommands    `cmd:"" help:"Measure speed."`
@@ -120,5 +121,8 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return interrupted
 	}
 	fmt.Fprintln(stderr, "slm:", err)
+	if script, ok := errors.AsType[scriptError](err); ok {
+		return script.ExitCode()
+	}
 	return failed
 }

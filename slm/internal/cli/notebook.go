@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
@@ -58,6 +59,9 @@ type notebookRunCommand struct {
 	Args []string `arg:"" name:"file" passthrough:"partial" help:"Notebooks, or a Go file followed by its own arguments."`
 }
 
+// scriptError is the failure of a script, whose exit status becomes ours.
+type scriptError struct{ *exec.ExitError }
+
 func (c notebookRunCommand) Run(e *env) error {
 	if filepath.Ext(c.Args[0]) == ".go" {
 		return c.withSession(e, func(session *jupyter.Session) error {
@@ -66,7 +70,11 @@ func (c notebookRunCommand) Run(e *env) error {
 				return err
 			}
 			script.Stdin, script.Stdout, script.Stderr = e.stdin, e.stdout, e.stderr
-			if err := script.Run(); err != nil {
+			err = script.Run()
+			if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
+				err = scriptError{exit}
+			}
+			if err != nil {
 				return fmt.Errorf("%s: %w", c.Args[0], cmp.Or(e.ctx.Err(), err))
 			}
 			return nil
