@@ -59,8 +59,9 @@ func Open(name string) (*Device, error) {
 // cpuBackend runs one operator at a time, each on all cores. By default the
 // backend runs operators side by side, and one may then take over a buffer of
 // which another has just made a view: about one step in 300 gets a wrong gradient.
+// In its default order it would also recompute every layer at once, and save no memory.
 var cpuBackend = sync.OnceValue(func() compute.Backend {
-	backend, err := gobackend.New("ops_sequential")
+	backend, err := gobackend.New("ops_sequential,creation_order")
 	if err != nil {
 		panic(err) // only for an unknown option
 	}

@@ -83,6 +83,9 @@ func (f footprint) need(job *Job, fit Fit) Memory {
 	size, tokens := int64(job.DType.Size()), int64(fit.MicroBatch*job.Model.Dimensions().Context)
 	m := Memory{Fit: fit, Weights: 4*f.trained + size*f.frozen}
 	m.Optimizer = 4*(2*f.state-f.trained) + (4+size)*f.trained + size*f.frozen
+	if job.Device.Kind == device.CPU {
+		m.Optimizer += 4 * (f.state + f.frozen) // the backend copies its results once more
+	}
 	if fit.MicroBatch < job.Rows {
 		m.Optimizer += 4 * f.trained
 	}
