@@ -70,10 +70,12 @@ func documents(rows, length, every int) *tensor.Tensor {
 }
 
 // withHeadSize64 returns both models at a size for which CUDA runs flash attention.
+// Order and state are the presets': over only 16 harmonics the error of a gradient
+// scatters, in PyTorch as here, and the worst of them lies between 0.03 and 0.06.
 func withHeadSize64() map[string]testkit.Case {
 	n, d := testkit.Neon(), testkit.Delta()
 	n.Context, n.Width, n.Hidden, n.Kernel = 128, 128, 256, 5
-	d.Context, d.Width, d.Hidden, d.Order, d.State, d.Dropout = 128, 128, 256, 16, 32, 0.1
+	d.Context, d.Width, d.Hidden, d.Order, d.State, d.Dropout = 128, 128, 256, 64, 64, 0.1
 	cases := map[string]testkit.Case{}
 	for _, m := range []arch.Model{n, d} {
 		cases[m.Architecture()] = testkit.Case{
