@@ -30,6 +30,11 @@ func TestFramesAreTheModelsSurfaces(t *testing.T) {
 	check("the first frame shown", depths.At(depths.Start, 0), slm.SurfaceOptions{Pass: 0.5})
 	check("pass 1", depths.At(slices.Index(depths.Frames, "1"), 0), slm.SurfaceOptions{Pass: 1})
 
+	whole, corner := depths.At(0, 0), must.M1(figure.Surface(ctx, m, figure.Slice{Stage: 1, Matrix: "up", Part: "sum", Corner: 3})).At(0, 0)
+	if len(corner.Values) != 9 || corner.At(2, 1) != whole.At(2, 1) {
+		t.Errorf("the corner is %v", corner)
+	}
+
 	harmonics := must.M1(figure.Harmonics(ctx, m, slice))
 	check("two sines", harmonics.At(1, 1), slm.SurfaceOptions{Pass: 0.5, Harmonics: 2, Basis: layers.Sine})
 	check("all triangles", harmonics.At(len(harmonics.Frames)-1, 0), slm.SurfaceOptions{Pass: 0.5})

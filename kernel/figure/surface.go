@@ -20,6 +20,8 @@ type Slice struct {
 	Part   string // "delta" for ΔW, "base" for W₀, or "sum"
 	// Pass is the depth that is drawn, or at which a depth slider starts. It may lie between two passes.
 	Pass float64
+	// Corner draws only the first so many rows and columns, close enough to see single waves; 0 draws all.
+	Corner int
 }
 
 // stack returns a surface whose frames each change the options of s.
@@ -29,6 +31,11 @@ func (s Slice) stack(ctx context.Context, m *slm.Model, title string, change fun
 	value, known := map[string]string{"delta": "ΔW", "base": "W₀", "sum": "W₀ + ΔW"}[part]
 	if !known {
 		return plot.Surface{}, fmt.Errorf("the part is %q; it must be delta, base or sum", s.Part)
+	}
+	if s.Corner < 0 || s.Corner == 1 {
+		return plot.Surface{}, fmt.Errorf("the corner is %d; it must be at least 2, or 0 for the whole matrix", s.Corner)
+	} else if s.Corner > 0 {
+		title += " (a corner)"
 	}
 	first, err := m.Surface(ctx, options)
 	if err != nil {
@@ -47,7 +54,13 @@ func (s Slice) stack(ctx context.Context, m *slm.Model, title string, change fun
 			if err != nil {
 				return plot.Matrix{} // The options are sound, so ctx has ended. Drawing stops here.
 			}
-			return Matrix(map[string]slm.Array{"delta": surface.Delta, "base": surface.Base, "sum": surface.Sum}[part])
+			whole := Matrix(map[string]slm.Array{"delta": surface.Delta, "base": surface.Base, "sum": surface.Sum}[part])
+			if s.Corner == 0 {
+				return whole
+			}
+			return plot.NewMatrix(min(whole.Rows, s.Corner), min(whole.Columns, s.Corner), func(row, column int) float64 {
+				return float64(whole.At(row, column))
+			})
 		},
 	}, nil
 }
@@ -96,7 +109,7 @@ func Harmonics(ctx context.Context, m *slm.Model, s Slice) (plot.Surface, error)
 	if config.Basis == deltaslm.None || s.Part == "base" {
 		return plot.Surface{}, errors.New("only ΔW has harmonics: draw the part delta or sum, of a model with the basis triangle or sine")
 	}
-	chart.Slider = "harmonics"
+	chart.Slider, chart.Start = "harmonics", config.Order-1 // The first alone may be too small to see.
 	for count := range config.Order {
 		chart.Frames = append(chart.Frames, strconv.Itoa(count+1))
 	}

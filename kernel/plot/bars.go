@@ -31,9 +31,9 @@ func (b Bars) Figure() (*Figure, error) {
 		})
 	}
 	x := axisLayout(b.X)
-	x["showgrid"] = false
+	x["showgrid"], x["zeroline"], x["tickangle"] = false, false, 0
 	labelAxis(x, b.Labels, maxLabels)
-	if (longest(b.Labels)+1)*len(labels) > 80 {
+	if longest(b.Labels) > 1 && (longest(b.Labels)+1)*len(labels) > 80 {
 		x["tickangle"] = -60
 	}
 	layout := object{"height": 420, "margin": object{"l": 60, "r": 20, "t": 70, "b": 60}, "xaxis": x, "yaxis": axisLayout(b.Y)}

@@ -91,7 +91,7 @@ func (r colorRange) picture(m Matrix) string {
 	picture := image.NewPaletted(image.Rect(0, 0, m.Columns, m.Rows), colors)
 	for i, v := range m.Values {
 		if finite(v) {
-			picture.Pix[i] = uint8(1 + levels + math.Round(levels*float64(v)/r.high))
+			picture.Pix[i] = uint8(1 + levels + math.Round(levels*max(-1, min(1, float64(v)/r.high))))
 		}
 	}
 	var encoded bytes.Buffer

@@ -13,6 +13,10 @@ type Lines struct {
 	LogX, LogY bool
 	Series     []Series
 	Marks      []Mark
+	// Smooth averages each point of a line with this many neighbours on each side. Marked points stay as they are.
+	Smooth int
+	// Top, unless it is zero, is where a linear Y axis ends at first. The reader can zoom out.
+	Top float64
 }
 
 // A Series is one curve, or one set of bars. A value that is NaN or infinite leaves a gap.
@@ -46,11 +50,14 @@ func (l Lines) Figure() (*Figure, error) {
 		if len(s.X) != len(s.Y) {
 			return nil, fmt.Errorf("lines %q: series %q has %d X values and %d Y values: it needs as many of each", l.Title, s.Name, len(s.X), len(s.Y))
 		}
-		l.Series[i] = s.averaged(max(2, min(2000, 60_000/len(l.Series))))
-		if len(l.Series[i].Y) < len(s.Y) {
+		limit := max(2, min(2000, 60_000/len(l.Series)))
+		if len(s.Y) > limit*(2*l.Smooth+1) {
 			note = "long curves show the mean of neighbouring points"
+		} else if l.Smooth > 0 && !s.Points {
+			s.Y, note = smoothed(s.Y, l.Smooth), fmt.Sprintf("lines show the mean of %d points", 2*l.Smooth+1)
 		}
-		s = l.Series[i]
+		s = s.averaged(limit)
+		l.Series[i] = s
 		line, mode := object{"color": colors[i], "width": 1.8}, "lines"
 		if s.Points || len(s.Y) == 1 {
 			line["dash"], mode = "dot", "lines+markers"
@@ -60,9 +67,18 @@ func (l Lines) Figure() (*Figure, error) {
 			"x": typedArray(s.X), "y": typedArray(s.Y), "hovertemplate": "%{x}: %{y:.4g}<extra>" + escape(s.Name) + "</extra>",
 		})
 	}
+	y := numberAxis(l.Y, l.LogY)
+	if l.Top != 0 && !l.LogY {
+		low := l.Top
+		for _, s := range l.Series {
+			least, _, _ := extent(s.Y)
+			low = min(low, least)
+		}
+		y["range"] = []float64{low - (l.Top-low)/20, l.Top}
+	}
 	layout := object{
 		"height": 420, "margin": object{"l": 60, "r": 20, "t": 70, "b": 60},
-		"xaxis": numberAxis(l.X, l.LogX), "yaxis": numberAxis(l.Y, l.LogY),
+		"xaxis": numberAxis(l.X, l.LogX), "yaxis": y,
 	}
 	l.Marks = slices.DeleteFunc(slices.Clone(l.Marks), func(m Mark) bool { return !finite(m.X) || l.LogX && m.X <= 0 })
 	if len(l.Marks) > 0 {
@@ -120,6 +136,24 @@ func (s Series) averaged(limit int) Series {
 	return s
 }
 
+// smoothed returns the mean of the finite values within reach of each value, which stays a gap if it is one.
+// The reach shrinks towards the start, where a loss falls so fast that a lopsided window would bend the curve.
+func smoothed(values []float64, reach int) []float64 {
+	sums, counts := make([]float64, len(values)+1), make([]float64, len(values)+1)
+	for i, v := range values {
+		if sums[i+1], counts[i+1] = sums[i], counts[i]; finite(v) {
+			sums[i+1], counts[i+1] = sums[i]+v, counts[i]+1
+		}
+	}
+	result := slices.Clone(values)
+	for i, v := range values {
+		if from, to := i-min(reach, i), min(len(values), i+1+min(reach, i)); finite(v) {
+			result[i] = (sums[to] - sums[from]) / (counts[to] - counts[from])
+		}
+	}
+	return result
+}
+
 func mean(values []float64) float64 {
 	var sum float64
 	for _, v := range values {
@@ -133,6 +167,14 @@ func (l Lines) svg(colors []string) string {
 	series := make([]Series, len(l.Series))
 	for i, s := range l.Series {
 		series[i] = s.averaged(300)
+		if l.Top != 0 && !l.LogY {
+			series[i].Y = slices.Clone(series[i].Y)
+			for j, y := range series[i].Y {
+				if y > l.Top {
+					series[i].Y[j] = math.NaN()
+				}
+			}
+		}
 		xs, ys = append(xs, series[i].X...), append(ys, series[i].Y...)
 	}
 	for _, m := range l.Marks {

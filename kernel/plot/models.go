@@ -16,6 +16,7 @@ type Run struct {
 }
 
 // Loss draws each run's training loss as a line and its validation loss as points, with growth marked.
+// Several runs would hide each other in their noise, so their lines are smoothed and the first steep fall is cut off.
 func Loss(runs ...Run) Lines {
 	lines := Lines{Title: "Loss", X: "step", Y: "loss (nats a token)"}
 	for _, run := range runs {
@@ -33,6 +34,14 @@ func Loss(runs ...Run) Lines {
 			if !slices.Contains(lines.Marks, mark) {
 				lines.Marks = append(lines.Marks, mark)
 			}
+		}
+	}
+	if len(runs) > 1 { // A short run beside a long one must not be cut off whole, or smoothed away.
+		shortest := len(slices.MinFunc(runs, func(a, b Run) int { return len(a.Loss) - len(b.Loss) }).Loss)
+		lines.Smooth = min(shortest/40, 100)
+		for _, run := range runs {
+			_, high, _ := extent(slices.Concat(run.Loss[len(run.Loss)/10:], run.ValidationLoss))
+			lines.Top = max(lines.Top, 1.02*high)
 		}
 	}
 	return lines
@@ -71,12 +80,20 @@ func Taps(frames []string, taps ...Matrix) Heatmap {
 	for _, m := range taps {
 		width = max(width, m.Columns)
 	}
+	var limit float64 // The present token's tap is often so much the largest that it would leave the others no colour.
+	for _, m := range taps {
+		for i, tap := range m.Values {
+			if m.Columns > 0 && i%m.Columns != m.Columns-1 && finite(tap) {
+				limit = max(limit, math.Abs(float64(tap)))
+			}
+		}
+	}
 	var labels []string
 	for back := width - 1; back > 0; back-- {
 		labels = append(labels, strconv.Itoa(back))
 	}
 	return Heatmap{
-		Title: "Convolution taps", Value: "weight", Frames: named(frames, taps), Start: max(0, len(taps)-1),
+		Title: "Convolution taps", Value: "weight", Frames: named(frames, taps), Start: max(0, len(taps)-1), Limit: limit,
 		Rows: Axis{Title: "channel"}, Columns: Axis{"tokens back", append(labels, "now")},
 		At: transformed(taps, func(m Matrix) Matrix {
 			return NewMatrix(m.Rows, width, func(channel, column int) float64 {

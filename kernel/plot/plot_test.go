@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"encoding/xml"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -176,6 +177,20 @@ func TestMistakesAreNamed(t *testing.T) {
 		if _, err := chart.Figure(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+}
+
+func TestSmoothedKeepsSlopesAndGaps(t *testing.T) {
+	got := smoothed([]float64{9, 6, 3, 6, math.NaN(), 2, 4}, 1)
+	if fmt.Sprint(got) != "[9 6 5 4.5 NaN 3 3]" {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestSmallTapsKeepTheirColour(t *testing.T) {
+	stack, err := Stack(Taps(nil, Matrix{1, 3, []float32{-0.25, 0.125, 8}})).sample(8)
+	if err != nil || stack.colors != (colorRange{-0.25, 0.25}) || !strings.Contains(stack.note(), "±0.25") || stack.matrices[0][0].At(0, 2) != 8 {
+		t.Errorf("got %+v, %v", stack, err)
 	}
 }
 

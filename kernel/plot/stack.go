@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 )
 
 // A Stack is matrices of one shape: a frame for each stop of a slider, each with panels side by side.
@@ -12,7 +13,8 @@ import (
 type Stack struct {
 	Title         string
 	Rows, Columns Axis
-	Value         string // what the values are, such as "ΔW"
+	Value         string  // what the values are, such as "ΔW"
+	Limit         float64 // the size at which the colour scale ends, if above zero and below the largest value
 
 	Slider string   // what the slider moves through, such as "pass"
 	Frames []string // the label of each frame; with fewer than two there is no slider
@@ -52,6 +54,7 @@ type sampled struct {
 	rows, columns int        // the full size
 	matrices      [][]Matrix // [frame][panel]
 	colors        colorRange
+	saturated     bool // some values lie beyond the colours
 }
 
 // sample fetches the matrices and shrinks them to at most side rows and columns, or further to fit a figure.
@@ -90,6 +93,9 @@ func (s Stack) sample(side int) (*sampled, error) {
 		}
 	}
 	limit := float64(max(high, -low))
+	if s.Limit > 0 && s.Limit < limit {
+		limit, result.saturated = s.Limit, true
+	}
 	switch {
 	case limit == 0:
 		result.colors = colorRange{-1, 1}
@@ -113,10 +119,14 @@ func (s *sampled) checkShape(m Matrix) error {
 
 // note tells the reader when the picture is not the matrix itself.
 func (s *sampled) note() string {
+	var notes []string
 	if m := s.matrices[0][0]; m.Rows != s.rows || m.Columns != s.columns {
-		return fmt.Sprintf("%d × %d, smoothed to %d × %d", s.rows, s.columns, m.Rows, m.Columns)
+		notes = append(notes, fmt.Sprintf("%d × %d, smoothed to %d × %d", s.rows, s.columns, m.Rows, m.Columns))
 	}
-	return ""
+	if s.saturated {
+		notes = append(notes, fmt.Sprintf("values beyond ±%.2g have the deepest colour", s.colors.high))
+	}
+	return strings.Join(notes, "; ")
 }
 
 // figure draws each panel as a trace of the given type. place puts a panel between two fractions of the width.

@@ -18,11 +18,11 @@ func (s Surface) Figure() (*Figure, error) {
 		return nil, fmt.Errorf("surface %q: a %d × %d matrix has no area: draw it as a Heatmap or as Lines", s.Title, stack.rows, stack.columns)
 	}
 	// Plotly sizes a scene by its height, so narrower panels need less of it and the camera further back.
-	pixels, distance := 560, 1.05
+	pixels, above, distance := 560, 70, 1.05
 	if panels := len(stack.matrices[0]); panels > 1 {
-		pixels, distance = 450, 0.72*float64(panels)
+		pixels, above, distance = 490, 100, 0.68*float64(panels)
 	}
-	layout := object{"height": pixels, "margin": object{"l": 10, "r": 10, "t": 70, "b": 10}}
+	layout := object{"height": pixels, "margin": object{"l": 10, "r": 10, "t": above, "b": 10}}
 	return stack.figure("surface", layout, func(trace object, suffix string, left, right float64) {
 		trace["scene"] = "scene" + suffix
 		trace["lighting"] = object{"ambient": 0.62, "diffuse": 0.55, "specular": 0.05, "roughness": 0.9}

@@ -27,6 +27,7 @@ type plotCommand struct {
 	Matrix string  `group:"surface, harmonics and tracker" placeholder:"NAME" help:"query (the default), key, value, output, up or down."`
 	Part   string  `group:"surface, harmonics and tracker" placeholder:"NAME" help:"delta for ΔW (the default), base for W_0, or sum."`
 	Pass   float64 `group:"surface, harmonics and tracker" placeholder:"X" help:"The pass, from 0; it may lie between two."`
+	Corner int     `group:"surface, harmonics and tracker" placeholder:"N" help:"Only the first N rows and columns, to see single waves."`
 
 	Layer       []int  `group:"attention" placeholder:"N" help:"Only these layers or passes, from 0."`
 	Convolution string `group:"taps" placeholder:"NAME" help:"Only this one, such as blocks.0.attn.conv_k. Of several models, the first by default."`
@@ -74,7 +75,7 @@ func (c plotCommand) chart(ctx context.Context, name string, models []*slm.Model
 	case len(models) > 1:
 		return nil, fmt.Errorf("it draws one model, and there are %d; only loss and taps compare several", len(models))
 	}
-	m, slice := models[0], figure.Slice{Stage: c.Stage, Matrix: strings.ToLower(c.Matrix), Part: strings.ToLower(c.Part), Pass: c.Pass}
+	m, slice := models[0], figure.Slice{Stage: c.Stage, Matrix: strings.ToLower(c.Matrix), Part: strings.ToLower(c.Part), Pass: c.Pass, Corner: c.Corner}
 	switch name {
 	case "taps":
 		return figure.Taps(m)
