@@ -37,7 +37,7 @@ func (s *Session) Script(ctx context.Context, path string, args ...string) (*exe
 	// The program takes the file's name, which its usage message and its figures then carry.
 	name := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
 	binary := program(filepath.Join(module, "bin"), name)
-	slow := time.AfterFunc(3*time.Second, func() { s.config.Note("Compiling the library, once") })
+	slow := time.AfterFunc(3*time.Second, func() { s.config.Note("Compiling the library; the first time takes a few minutes") })
 	defer slow.Stop()
 	err = s.goCommand(ctx, filepath.Dir(source), []string{"GOWORK=" + filepath.Join(module, "go.work")},
 		"build", "-buildmode=exe", "-o", binary, source)

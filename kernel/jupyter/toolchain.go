@@ -64,9 +64,11 @@ func (s *Session) readModule() (*modfile.File, error) {
 	return modfile.ParseLax(path, contents, nil)
 }
 
-// goEnvironment is how cells and scripts are built. Writing symbols would be much of the time that linking takes.
+// goEnvironment is how cells and scripts are built. Linking is most of a cell's time, and much of that would go
+// to reading debugging data, writing symbols, and the C parts of packages net and os/user.
 func (s *Session) goEnvironment(tags ...string) []string {
-	flags := slices.Concat([]string{"-ldflags=-s", "-buildvcs=false"}, s.goFlags, []string{"-tags=" + strings.Join(slices.Concat(s.tags, tags), ",")})
+	tags = slices.Concat([]string{"netgo", "osusergo"}, s.tags, tags)
+	flags := slices.Concat([]string{"-ldflags=-s", "-gcflags=all=-dwarf=false", "-buildvcs=false"}, s.goFlags, []string{"-tags=" + strings.Join(tags, ",")})
 	return []string{"GOTOOLCHAIN=" + s.version, "GOEXPERIMENT=simd", "GOFLAGS=" + strings.Join(flags, " "), "GOWORK=", "GOOS=", "GOARCH="}
 }
 

@@ -42,6 +42,10 @@ func stand(name, tool string, args []string) error {
 			}
 			args = append([]string{"get"}, missing...)
 		}
+		// Collecting garbage would be a sixth of the work of building a cell.
+		if err := os.Setenv("GOGC", "800"); err != nil {
+			return err
+		}
 	case "goimports":
 		// It looks names up in every module of the graph, and would wait for the network to do so.
 		if err := os.Setenv("GOPROXY", "off"); err != nil {
