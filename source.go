@@ -16,5 +16,5 @@ import "embed"
 //go:embed [dkls][ael]*/*/*/*[^t].go [dkls][ael]*/*/*/*[^s]t.go
 //go:embed datasets/internal/hub/list.go datasets/opticks/opticks.txt
 //go:embed kernel/jupyter/driver.py kernel/jupyter/requirements.txt kernel/page/*.gz kernel/page/LICENSE.* kernel/page/page.html
-//go:embed notebooks/*.md notebooks/sweep.go
+//go:embed notebooks/*.md notebooks/*.ipynb notebooks/sweep.go
 var Source embed.FS
