@@ -33,32 +33,43 @@ func NewDeltaMatrix(base, rows, columns *Node) DeltaMatrix {
 // Scale weighs the harmonics: [order] for all tokens alike, or [..., order] for
 // each token. It is ignored when m has no surface.
 func DeltaLinear(x *Node, m DeltaMatrix, scale *Node) *Node {
-	scaled := func(z *Node) *Node {
-		return ConvertDType(Mul(ConvertDType(z, scale.DType()), ExpandLeftToRank(scale, z.Rank())), z.DType())
-	}
-	// The cases for many tokens on XLA change only which values are stored, and when.
-	tuned := !interpreted(x) && x.Shape().Size() > dim(x, -1)
 	switch {
-	case m.Columns != nil && tuned:
-		// XLA would copy dx out of its wider rows in order to add to it in place, and keep those rows for dz.
-		z := storedGradient(scaled(Linear(storedGradient(x), m.Columns)))
-		return Linear(Concatenate([]*Node{x, z}, -1), m.Joined)
 	case m.Columns != nil:
-		return Linear(Concatenate([]*Node{x, scaled(Linear(x, m.Columns))}, -1), m.Joined)
+		return Linear(Concatenate([]*Node{x, scaled(Linear(x, m.Columns), scale)}, -1), m.Joined)
 	case m.Rows != nil:
 		out, order := dim(m.Rows, 0), dim(m.Rows, 1)
 		parts := Chunks(Linear(x, m.Joined), out, order)
-		if tuned {
+		if manyOnXLA(x) {
 			// Only the backward pass is joined. Forward, two products are as fast, and recomputing needs just the small one.
 			apart := func(part *Node, from, to int) *Node {
 				return WithGradient(Linear(x, span(m.Joined, 0, from, to)), []*Node{part}, func(dy *Node) []*Node { return []*Node{dy} })
 			}
 			parts = []*Node{apart(parts[0], 0, out), apart(parts[1], out, out+order)}
 		}
-		return Add(parts[0], Linear(scaled(parts[1]), m.Rows))
+		return Add(parts[0], Linear(scaled(parts[1], scale), m.Rows))
 	}
 	return Linear(x, m.Joined)
 }
+
+// NormedDeltaLinear is DeltaLinear of RMSNorm(x, nil), with one pass less over x.
+func NormedDeltaLinear(x *Node, m DeltaMatrix, scale *Node) *Node {
+	if m.Columns == nil || !manyOnXLA(x) {
+		return DeltaLinear(RMSNorm(x, nil), m, scale)
+	}
+	// The small product reads x as it is, so the normed x is written only once, beside its result.
+	// XLA would copy dx out of its wider rows in order to add to it in place, and keep those rows for dz.
+	factor := rmsFactor(wide(x))
+	z := storedGradient(scaled(Linear(storedGradient(x), m.Columns), Mul(ExpandLeftToRank(scale, x.Rank()), factor)))
+	return Linear(Concatenate([]*Node{scaled(x, factor), z}, -1), m.Joined)
+}
+
+// scaled is x ⊙ scale, computed in the type of scale.
+func scaled(x, scale *Node) *Node {
+	return ConvertDType(Mul(ConvertDType(x, scale.DType()), ExpandLeftToRank(scale, x.Rank())), x.DType())
+}
+
+// manyOnXLA reports whether x has more than one token and is compiled by XLA.
+func manyOnXLA(x *Node) bool { return !interpreted(x) && x.Shape().Size() > dim(x, -1) }
 
 // storedGradient is x, with its gradient isolated.
 func storedGradient(x *Node) *Node {

@@ -33,10 +33,8 @@ func CrossEntropy(hidden, head, targets *Node, chunk int) *Node {
 		return []**Node{&dHidden[len(dHidden)-1], &dHead}
 	})
 	return WithGradient(Neg(ReduceAllMean(logProbs)), []*Node{hidden, head}, func(dy *Node) []*Node {
-		scaled := func(x *Node) *Node {
-			return ConvertDType(Mul(wide(x), DivScalar(dy, targets.Shape().Size())), x.DType())
-		}
-		return []*Node{ReshapeLike(scaled(Concatenate(dHidden, 0)), hidden), scaled(span(dHead, 0, 0, dim(head, 0)))}
+		share := DivScalar(dy, targets.Shape().Size())
+		return []*Node{ReshapeLike(scaled(Concatenate(dHidden, 0), share), hidden), scaled(span(dHead, 0, 0, dim(head, 0)), share)}
 	})
 }
 

@@ -19,9 +19,14 @@ func RMSNorm(x, gain *Node) *Node {
 		return ConvertDType(nn.RMSNorm(y, gain, []int{x.Rank() - 1}, normEpsilon, 0, dtypes.InvalidDType), x.DType())
 	}
 	// nn.RMSNorm divides each element, where one reciprocal a row will do.
-	y = Mul(y, Rsqrt(AddScalar(ReduceAndKeep(Square(y), ReduceMean, -1), normEpsilon)))
+	y = Mul(y, rmsFactor(y))
 	if gain != nil {
 		y = Mul(y, ExpandLeftToRank(gain, y.Rank()))
 	}
 	return ConvertDType(y, x.DType())
+}
+
+// rmsFactor is what RMSNorm multiplies each row of x by, as [..., 1].
+func rmsFactor(x *Node) *Node {
+	return Rsqrt(AddScalar(ReduceAndKeep(Square(x), ReduceMean, -1), normEpsilon))
 }

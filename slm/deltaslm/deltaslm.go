@@ -66,26 +66,26 @@ type decoder struct {
 }
 
 func (d decoder) Forward(p arch.Pass, x *Node) *Node {
-	c := d.config
-	qkv := layers.Chunks(d.linear(layers.RMSNorm(x, nil), d.QKV, d.AttentionScale), c.Width, c.Width, c.Width)
+	c, attentionScale := d.config, d.bent(d.AttentionScale)
+	qkv := layers.Chunks(layers.NormedDeltaLinear(x, d.QKV, attentionScale), c.Width, c.Width, c.Width)
 	q := layers.RoPE(layers.RMSNorm(layers.SplitHeads(qkv[0], c.Heads), nil), d.rotation)
 	k := layers.RoPE(layers.RMSNorm(layers.SplitHeads(qkv[1], c.Heads), nil), d.rotation)
 	v := layers.SplitHeads(qkv[2], c.Heads) // [batch, time, heads, head size]
 	attended := layers.MergeHeads(p.Attend(q, k, v))
-	x = Add(x, p.Dropout("attention", d.linear(attended, d.Output, d.AttentionScale), c.Dropout))
+	x = Add(x, p.Dropout("attention", layers.DeltaLinear(attended, d.Output, attentionScale), c.Dropout))
 
-	halves := layers.Chunks(d.linear(layers.RMSNorm(x, nil), d.Up, d.UpScale), c.Hidden, c.Hidden)
+	halves := layers.Chunks(layers.NormedDeltaLinear(x, d.Up, d.bent(d.UpScale)), c.Hidden, c.Hidden)
 	y, gate := layers.SwiGLU(halves[0], halves[1])
 	p.Record("gate", gate)
-	return Add(x, p.Dropout("mlp", d.linear(y, d.Down, d.DownScale), c.Dropout))
+	return Add(x, p.Dropout("mlp", layers.DeltaLinear(y, d.Down, d.bent(d.DownScale)), c.Dropout))
 }
 
-// linear multiplies x by a matrix as it is at this depth, for each token.
-func (d decoder) linear(x *Node, m layers.DeltaMatrix, scale *Node) *Node {
-	if d.Multipliers != nil {
-		scale = Mul(d.Multipliers, ExpandLeftToRank(scale, 3))
+// bent returns the weights of a surface's harmonics for each token, as the tracker bends them.
+func (d decoder) bent(scale *Node) *Node {
+	if d.Multipliers == nil {
+		return scale
 	}
-	return layers.DeltaLinear(x, m, scale)
+	return Mul(d.Multipliers, ExpandLeftToRank(scale, 3))
 }
 
 // row returns row i of x, or nil for nil.

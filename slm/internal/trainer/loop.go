@@ -15,7 +15,7 @@ import (
 const (
 	// callTime is how long a call to the device should take: long enough to hide
 	// its overhead, and short enough for Ctrl-C to feel prompt.
-	callTime = 800 * time.Millisecond
+	callTime = 900 * time.Millisecond
 	// Training stops when mostSkipped of the last 2·mostSkipped steps were skipped.
 	mostSkipped = 20
 )
