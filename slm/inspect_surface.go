@@ -26,6 +26,8 @@ type SurfaceOptions struct {
 	Harmonics int
 	// Basis draws the same harmonics with another wave; empty means the model's own.
 	Basis layers.Basis
+	// InPhase shifts the waves of another Basis by a quarter turn, so that they peak where the model's own do.
+	InPhase bool
 	// Multipliers [order] bend the surface as they did for one token: a row of Probe.Multipliers.
 	Multipliers []float32
 }
@@ -73,8 +75,18 @@ func (m *Model) Surface(ctx context.Context, s SurfaceOptions) (Surface, error) 
 	if err := s.check(c); err != nil {
 		return Surface{}, err
 	}
+	peak := map[layers.Basis]float64{layers.Sine: 0.25, layers.Triangle: 0.5} // in turns
+	shift := peak[cmp.Or(s.Basis, c.Basis)] - peak[c.Basis]
 	c.Basis = cmp.Or(s.Basis, c.Basis)
 	results, err := m.compute(ctx, "a surface", func(g *Graph, p arch.Pass) []*Node {
+		if stored := p.Lookup; s.InPhase && shift != 0 {
+			p.Lookup = func(w arch.Weight) *Node {
+				if w.Group == deltaslm.PhaseGroup {
+					return AddScalar(stored(w), shift)
+				}
+				return stored(w)
+			}
+		}
 		matrix := c.Matrices(p, s.Stage)[s.Matrix]
 		if c.Basis == deltaslm.None {
 			return []*Node{matrix.Base, ZerosLike(matrix.Base), matrix.Base}

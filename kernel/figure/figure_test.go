@@ -36,13 +36,24 @@ func TestFramesAreTheModelsSurfaces(t *testing.T) {
 	}
 
 	harmonics := must.M1(figure.Harmonics(ctx, m, slice))
-	check("two sines", harmonics.At(1, 1), slm.SurfaceOptions{Pass: 0.5, Harmonics: 2, Basis: layers.Sine})
+	check("two sines", harmonics.At(1, 1), slm.SurfaceOptions{Pass: 0.5, Harmonics: 2, Basis: layers.Sine, InPhase: true})
 	check("all triangles", harmonics.At(len(harmonics.Frames)-1, 0), slm.SurfaceOptions{Pass: 0.5})
 
 	tracker := must.M1(figure.Tracker(ctx, m, "a bc", slice))
 	check("the third token", tracker.At(2, 0), slm.SurfaceOptions{Pass: 0.5, Multipliers: must.M1(m.Probe(ctx, "a bc")).Multipliers[1].Rows()[2]})
 	if !slices.Equal(tracker.Frames, []string{"0 a", "1 ·", "2 b", "3 c"}) {
 		t.Errorf("the frames are %q", tracker.Frames)
+	}
+}
+
+func TestSinesPeakWithTheTriangles(t *testing.T) {
+	m := reference("deltaslm-triangle")
+	triangles := must.M1(m.Surface(t.Context(), slm.SurfaceOptions{Matrix: "up"})).Columns.Values
+	sines := must.M1(m.Surface(t.Context(), slm.SurfaceOptions{Matrix: "up", Basis: layers.Sine, InPhase: true})).Columns.Values
+	for i, triangle := range triangles {
+		if want := math.Sin(math.Pi / 2 * float64(triangle)); math.Abs(float64(sines[i])-want) > 1e-4 {
+			t.Fatalf("where the triangle is %v the sine is %v, want %v", triangle, sines[i], want)
+		}
 	}
 }
 

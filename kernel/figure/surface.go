@@ -96,11 +96,11 @@ func Surface(ctx context.Context, m *slm.Model, s Slice) (plot.Surface, error) {
 	return chart, nil
 }
 
-// Harmonics builds a matrix up one harmonic at a time, from triangle waves and beside it from sines.
+// Harmonics builds a matrix up one harmonic at a time, from triangle waves and beside it from sines that peak in the same places.
 func Harmonics(ctx context.Context, m *slm.Model, s Slice) (plot.Surface, error) {
 	bases := []layers.Basis{layers.Triangle, layers.Sine}
 	chart, err := s.stack(ctx, m, fmt.Sprintf(", pass %g, harmonic by harmonic", s.Pass), func(o *slm.SurfaceOptions, frame, panel int) {
-		o.Harmonics, o.Basis = frame+1, bases[panel]
+		o.Harmonics, o.Basis, o.InPhase = frame+1, bases[panel], true
 	})
 	if err != nil {
 		return chart, err
