@@ -3,6 +3,7 @@ package slm
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math/rand/v2"
 	"time"
 
@@ -51,17 +52,18 @@ func benchTrain(ctx context.Context, c Config, ready func()) (speed TrainingSpee
 	c.Progress, c.Growth, c.Optimizer.Name = orQuiet(c.Progress), []Stage{}, cmp.Or(c.Optimizer.Name, optimizer.AdamW)
 	timed := cmp.Or(c.Steps, 30)
 	c.Steps, c.SaveEvery, c.SampleEvery, c.ValidateEvery = timed+warmupSteps, 0, 0, mostSteps
-	job, corpus, err := c.benchJob(ctx)
+	job, closeData, err := c.benchJob(ctx)
 	if err != nil {
 		return speed, err
 	}
-	defer corpus()
+	defer func() { err = errors.Join(err, closeData()) }()
 	job.Step = func(m Metrics) {
-		if m.Step == 1 {
+		switch m.Step {
+		case 1:
 			if speed.ReadySeconds = time.Since(start).Seconds(); ready != nil {
 				ready()
 			}
-		} else if m.Step == job.Steps {
+		case job.Steps:
 			speed.PeakGiB, speed.ProcessGiB = meter.Read(job.Device)
 		}
 	}

@@ -11,11 +11,10 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/slmlab/slmlab/slm/arch"
 	"github.com/slmlab/slmlab/slm/internal/modelfile"
+	"github.com/slmlab/slmlab/slm/internal/textfile"
 	"github.com/slmlab/slmlab/slm/internal/trainer"
 )
 
@@ -65,7 +64,7 @@ type Config struct {
 	// Recompute keeps only each layer's input for the backward pass.
 	Recompute bool `json:"recompute"`
 	// MemoryLimit, such as "2GiB", picks recomputation, loss chunks and micro-batches
-	// to fit. On a GPU the default is the card's free memory.
+	// to fit. The default is a GPU's free memory, or half of the machine's.
 	MemoryLimit string `json:"memory"`
 
 	Progress Progress `json:"-"`
@@ -101,15 +100,17 @@ type Stage = trainer.Stage
 // with "preset" to start from and a table "model" to change the model's own.
 type Settings map[string]any
 
-// ReadSettings reads a config file in TOML.
+// ReadSettings reads a config file in TOML, of at most 1 MiB.
 func ReadSettings(path string) (Settings, error) {
-	data, err := os.ReadFile(path)
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
+	defer file.Close()
 	var table map[string]any
-	if data, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data); err == nil {
-		err = toml.Unmarshal(data, &table)
+	text, err := textfile.Read(file, 1<<20)
+	if err == nil {
+		err = toml.Unmarshal([]byte(text), &table)
 	}
 	if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := syntax.Position()

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+
+	"github.com/pbnjay/memory"
 )
 
 const gib = 1 << 30
@@ -48,12 +50,17 @@ func gpuBytes(field string) int64 {
 	return mebibytes << 20
 }
 
-// FreeMemory returns the bytes that programs on a GPU can count on, or 0 for no known limit.
+// FreeMemory returns the bytes that programs can count on, or 0 for no known limit. On the
+// CPU that is half of all there is: a figure that does not vary, so that a resumed run is split as before.
 func (d *Device) FreeMemory() int64 {
-	if d.Kind != CUDA {
-		return 0
+	if d.Kind == CUDA {
+		return int64(memoryFraction * float64(freeAtStart()))
 	}
-	return int64(memoryFraction * float64(freeAtStart()))
+	total := float64(memory.TotalMemory())
+	if allowed, err := numberIn("/sys/fs/cgroup/memory.max", anyNumber); err == nil { // in a container
+		total = min(total, allowed)
+	}
+	return int64(total / 2)
 }
 
 // Meter measures the memory of a benchmark. Make it before the device is opened.
@@ -78,6 +85,7 @@ func (m *Meter) Close() error {
 
 var (
 	assignedBytes = regexp.MustCompile(`Total bytes(?: used)?: (\d+)`)
+	anyNumber     = regexp.MustCompile(`(\d+)`)
 	residentKiB   = regexp.MustCompile(`VmHWM:\s*(\d+)`)
 )
 

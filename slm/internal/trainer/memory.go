@@ -111,8 +111,8 @@ const (
 	leanLogits  = 1 << 26
 )
 
-// efficientTokens is the least micro-batch that keeps a GPU busy. Down to it, smaller ones cost less than recomputing.
-const efficientTokens = 8192
+// efficientTokens is the least micro-batch that keeps a device busy. Down to it, smaller ones cost less than recomputing.
+var efficientTokens = map[string]int{device.CUDA: 8192, device.CPU: 512}
 
 // FitInto sets the job's Fit to the fastest that needs at most limit bytes, or 0
 // for any. If none does, a strict limit is an error, and another gets the leanest.
@@ -124,7 +124,7 @@ func (job *Job) FitInto(limit int64, strict bool) (Memory, error) {
 	sizes := job.Model.Dimensions()
 	chunk := func(logits int) int { return max(logits/sizes.Vocab/128, 1) * 128 }
 	var choices []Fit
-	for rows := job.MicroBatch; !job.Recompute && (rows == job.MicroBatch || rows*sizes.Context >= efficientTokens); rows /= 2 {
+	for rows := job.MicroBatch; !job.Recompute && (rows == job.MicroBatch || rows*sizes.Context >= efficientTokens[job.Device.Kind]); rows /= 2 {
 		if job.Device.Kind == device.CUDA {
 			choices = append(choices, Fit{rows, false, chunk(roomyLogits)})
 		}

@@ -32,7 +32,7 @@ type period struct {
 
 func newPlan(s Settings, steps int) plan {
 	// Validating must stay a small part of a short run.
-	p := plan{Steps: steps, ValidationRows: s.Rows * min(max(steps/20, 8), 64)}
+	p := plan{Steps: steps, ValidationRows: max(s.Rows*min(steps/20, 64), 32)}
 	p.Rates = ramps(s, knot{-1, 0}, steps)
 
 	stages, total, before := s.Growth, 0, 0
@@ -66,7 +66,7 @@ func ramps(s Settings, from knot, steps int) []knot {
 func (p plan) extended(s Settings, done, steps int) plan {
 	last := knot{float64(done - 1), p.rateScale(done - 1)}
 	past := slices.DeleteFunc(slices.Clone(p.Rates), func(k knot) bool { return k.Step >= last.Step })
-	p.Steps, p.Rates = steps, append(past, ramps(s, last, steps)...)
+	p.Steps, p.Rates = steps, slices.Concat(past, ramps(s, last, steps))
 	return p
 }
 
