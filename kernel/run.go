@@ -62,7 +62,7 @@ func (r Run) Train() (*slm.Result, error) {
 		// Returning an error would end a cell in a stack trace.
 		progress.Note("interrupted and saved; run this again to go on")
 		_ = progress.Close()
-		os.Exit(130)
+		os.Exit(130) //nolint:gocritic // the interrupt has already called stop
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("run %q: %w", r.Name, err), progress.Close())

@@ -6,20 +6,29 @@ package notebooks_test
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/janpfeifer/must"
 )
 
-func TestWalkthroughsAndSweep(t *testing.T) {
-	slm := filepath.Join(t.TempDir(), "slm")
+func build(t testing.TB) (slm string) {
+	slm = filepath.Join(t.TempDir(), "slm")
 	if output, err := exec.Command("go", "build", "-o", slm, "../slm/cmd/slm").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
+	return slm
+}
+
+func TestWalkthroughsAndSweep(t *testing.T) {
+	slm := build(t)
 	// run copies a file to the folder, and runs it there.
 	run := func(t *testing.T, folder, file string, args ...string) (string, error) {
 		must.M(os.WriteFile(filepath.Join(folder, file), must.M1(os.ReadFile(file)), 0o644))
@@ -80,5 +89,46 @@ func checkCommitted(t *testing.T, file string) {
 		if strings.Contains(strings.Join(cell.Source, ""), "%%\n") && len(cell.Outputs) == 0 {
 			t.Errorf("cell %d has no saved output", i+1)
 		}
+	}
+}
+
+// BenchmarkCell times cells that load a tiny model and draw its attention, each a new program, as Jupyter sees them.
+func BenchmarkCell(b *testing.B) {
+	slm, folder := build(b), b.TempDir()
+	const imports = `import (
+	"github.com/janpfeifer/must"
+	"github.com/slmlab/slmlab/kernel"
+	"github.com/slmlab/slmlab/kernel/figure"
+	"github.com/slmlab/slmlab/slm"
+)
+`
+	// run returns each cell's seconds.
+	run := func(count int) (seconds []float64) {
+		var cells []any
+		for i := range count {
+			source := imports + fmt.Sprintf(`%%%%
+tiny := kernel.Run{Name: "tiny", Config: must.M1(slm.Preset("neon213-tiny"))}
+tiny.Steps = 20
+must.M(kernel.Show(figure.Attention(context.Background(), must.M1(tiny.Load()), "the Rays %d")))`, i)
+			cells = append(cells, map[string]any{"cell_type": "code", "execution_count": nil, "metadata": struct{}{}, "outputs": []any{}, "source": source})
+		}
+		notebook := must.M1(json.Marshal(map[string]any{"nbformat": 4, "nbformat_minor": 4, "metadata": struct{}{}, "cells": cells}))
+		must.M(os.WriteFile(filepath.Join(folder, "cells.ipynb"), notebook, 0o644))
+		command := exec.CommandContext(b.Context(), slm, "notebook", "run", "--device", "cpu", "cells.ipynb")
+		command.Dir = folder
+		report, err := command.CombinedOutput()
+		if err != nil {
+			b.Fatalf("%v\n%s", err, report)
+		}
+		for _, match := range regexp.MustCompile(`(?m)^cell \d+: (\S+) s$`).FindAllStringSubmatch(string(report), -1) {
+			seconds = append(seconds, must.M1(strconv.ParseFloat(match[1], 64)))
+		}
+		return seconds
+	}
+	run(1) // trains
+	for b.Loop() {
+		seconds := run(10)
+		b.ReportMetric(seconds[0], "s/first-cell")
+		b.ReportMetric(slices.Sorted(slices.Values(seconds[1:]))[4], "s/median-cell")
 	}
 }

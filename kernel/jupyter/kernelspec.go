@@ -52,7 +52,9 @@ func (s *Session) prepareKernel(ctx context.Context, completion bool) error {
 // warm compiles everything that a cell may import, exactly as a cell would, and builds the shim into a folder.
 // It runs in each session because Go drops from its cache what has gone unused for five days.
 func (s *Session) warm(ctx context.Context, folder string) error {
-	slow := time.AfterFunc(3*time.Second, func() { s.config.Note("Compiling the library, so that cells start at once; the first time takes a few minutes") })
+	slow := time.AfterFunc(3*time.Second, func() {
+		s.config.Note("Compiling the library, so that cells start at once; the first time takes a few minutes")
+	})
 	defer slow.Stop()
 	module, err := s.newWorkspace()
 	if err != nil {

@@ -96,7 +96,7 @@ func (c notebookRunCommand) Run(e *env) error {
 		for _, file := range rest.Files {
 			e.progress.Note("running " + file)
 			if err := session.Run(e.ctx, file, jupyter.Outputs(cmp.Or(rest.Save, c.Save)), e.stderr); err != nil {
-				return err
+				return cmp.Or(e.ctx.Err(), err)
 			}
 		}
 		seconds := time.Since(start).Seconds()
