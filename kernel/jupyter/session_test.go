@@ -54,7 +54,7 @@ func TestKernelspecCarriesTheBuild(t *testing.T) {
 		must.M(s.writeKernelspec("gonb", append(s.goEnvironment(cellTag), "PATH=/a$b")))
 		var spec struct{ Env map[string]string }
 		must.M(json.Unmarshal(must.M1(os.ReadFile(filepath.Join(s.scratch, "kernels", "slmlab", "kernel.json"))), &spec))
-		if e := spec.Env; e["GOFLAGS"] != "-ldflags=-s -buildvcs=false -p=1 -tags="+tags || e["GOEXPERIMENT"] != "simd" || e["PATH"] != "/a$$b" {
+		if e := spec.Env; e["GOFLAGS"] != "-ldflags=-s -gcflags=all=-dwarf=false -buildvcs=false -p=1 -tags=netgo,osusergo,"+tags || e["GOEXPERIMENT"] != "simd" || e["PATH"] != "/a$$b" {
 			t.Errorf("%s: the environment is %v", device, e)
 		}
 	}
