@@ -18,3 +18,15 @@ func BenchmarkTrainingStep(b *testing.B) {
 		})
 	}
 }
+
+func BenchmarkGeneratingAToken(b *testing.B) {
+	for _, preset := range []string{"neon213", "deltaslm"} {
+		b.Run(preset, func(b *testing.B) {
+			speed := testkit.Must(slm.BenchGenerate(b.Context(), slm.GenerationBench{
+				Model: testkit.Must(slm.Preset(preset)).Model, Options: slm.Options{DType: "bf16"}, Batch: 1, Runs: b.N,
+				GenerateOptions: slm.GenerateOptions{Tokens: 128},
+			}))
+			b.ReportMetric(1e6*speed.TokenMillis, "ns/op")
+		})
+	}
+}

@@ -12,15 +12,11 @@ type benchTrainCommand struct {
 }
 
 func (c benchTrainCommand) Run(e *env) error {
-	settings, err := c.settings(e, c)
+	config, settings, err := c.config(e, c)
 	if err != nil {
 		return err
 	}
-	config, err := settings.Config()
-	if err != nil {
-		return err
-	}
-	if config.Progress = e.progress; settings["steps"] == nil {
+	if settings["steps"] == nil {
 		config.Steps = 0 // a preset's is a whole run
 	}
 	var waitErr error

@@ -9,7 +9,7 @@ import (
 )
 
 type doctorCommand struct {
-	Install bool `help:"Download XLA's CUDA plugin and NVIDIA's libraries (about 2 GB) into ~/.local/lib/go-xla."`
+	Install bool `help:"Download XLA's CUDA plugin and NVIDIA's libraries (4 GB on the disk) into ~/.local/lib/go-xla."`
 }
 
 // diagnosis has each thing's description, or what is wrong with it.

@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 
@@ -12,12 +13,13 @@ import (
 )
 
 func installPlugin() error {
-	home, err := installer.DefaultHomeLibPath()
-	if err != nil {
-		return err
+	// The installer removes what is there before it downloads anything.
+	plugin := filepath.Join(device.InstallFolder(), device.InstalledFile)
+	if _, err := os.Stat(plugin); err == nil {
+		return fmt.Errorf("there is one already; to replace it, first remove %s", filepath.Dir(plugin))
 	}
 	// The installer reports on standard output, which is kept for results.
 	defer func(stdout *os.File) { os.Stdout = stdout }(os.Stdout)
 	os.Stdout = os.Stderr
-	return installer.CudaInstall("cuda13", device.PluginVersion, filepath.Join(home, "go-xla"), false, installer.Normal)
+	return installer.CudaInstall("cuda13", device.PluginVersion, device.InstallFolder(), false, installer.Normal)
 }

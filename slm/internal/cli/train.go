@@ -73,6 +73,15 @@ func (f runFlags) settings(e *env, command any) (settings slm.Settings, err erro
 	return settings, nil
 }
 
+// config returns the run that the command's settings describe, reporting to the terminal.
+func (f runFlags) config(e *env, command any) (config slm.Config, settings slm.Settings, err error) {
+	if settings, err = f.settings(e, command); err == nil {
+		config, err = settings.Config()
+	}
+	config.Progress = e.progress
+	return config, settings, err
+}
+
 type trainCommand struct {
 	runFlags
 	Out  *string `key:"out" placeholder:"DIR" help:"Run folder. Default: runs/PRESET."`
@@ -96,11 +105,7 @@ type trainCommand struct {
 }
 
 func (c trainCommand) Run(e *env) error {
-	settings, err := c.settings(e, c)
-	if err != nil {
-		return err
-	}
-	config, err := settings.Config()
+	config, settings, err := c.config(e, c)
 	if err != nil {
 		return err
 	}
@@ -113,7 +118,6 @@ func (c trainCommand) Run(e *env) error {
 		}
 		config.Out = filepath.Join("runs", cmp.Or(name, slm.DefaultPreset))
 	}
-	config.Progress = e.progress
 	result, err := slm.Train(e.ctx, config)
 	if err != nil {
 		return err

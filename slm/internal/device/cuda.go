@@ -3,6 +3,7 @@
 package device
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -33,7 +34,22 @@ func xlaFlags() []string {
 	return flags
 }
 
-func installedPlugin() string { return pjrt.AvailablePlugins()[CUDA] }
+// InstallFolder is where go-xla's installer puts the plugin for this user, as InstalledFile.
+func InstallFolder() string {
+	home, _ := os.UserHomeDir()
+	return filepath.Join(cmp.Or(home, "/"), ".local", "lib", "go-xla")
+}
+
+// InstalledFile is the plugin's path within InstallFolder.
+const InstalledFile = "nvidia/pjrt_c_api_cuda_plugin.so"
+
+func installedPlugin() string {
+	// go-xla's search loads each candidate, and passes over one that fails without saying why.
+	if path := firstMatch(filepath.Join(InstallFolder(), InstalledFile)); path != "" && os.Getenv(pjrt.PJRTPluginPathsEnv) == "" {
+		return path
+	}
+	return pjrt.AvailablePlugins()[CUDA]
+}
 
 // loadPlugin names the plugin by its path: the bare backend "xla" falls to the CPU without a word.
 func loadPlugin(path string) (compute.Backend, error) {
