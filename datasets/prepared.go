@@ -58,10 +58,7 @@ func (d document) appendEntry(index []byte) []byte {
 	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(index, uint64(d.length)), d.hash)
 }
 
-func isPrepared(folder string) bool {
-	_, err := os.Stat(filepath.Join(folder, manifestName))
-	return err == nil
-}
+func isPrepared(folder string) bool { return holds(folder, manifestName) }
 
 func readManifest(folder string) (m manifest, err error) {
 	data, err := os.ReadFile(filepath.Join(folder, manifestName))

@@ -149,7 +149,7 @@ func fileInput(name string, info fs.FileInfo) input {
 }
 
 // walk returns the files beneath folder. Unlike filepath.WalkDir it follows links, so it must know its ancestors.
-// It skips what is hidden, and prepared folders, which often sit beside the text that they were made from.
+// It skips what is hidden, and prepared folders and training runs, which often sit beside the text that they were made from.
 func walk(folder string, ancestors []fs.FileInfo) (files []input, err error) {
 	entries, err := os.ReadDir(folder)
 	if err != nil {
@@ -167,7 +167,7 @@ func walk(folder string, ancestors []fs.FileInfo) (files []input, err error) {
 			}
 		case info.Mode().IsRegular():
 			files = append(files, fileInput(name, info))
-		case info.IsDir() && !isPrepared(name) && !slices.ContainsFunc(ancestors, func(a fs.FileInfo) bool { return os.SameFile(a, info) }):
+		case info.IsDir() && !isPrepared(name) && !isRun(name) && !slices.ContainsFunc(ancestors, func(a fs.FileInfo) bool { return os.SameFile(a, info) }):
 			beneath, err := walk(name, append(ancestors, info))
 			if err != nil {
 				return nil, err
@@ -176,6 +176,14 @@ func walk(folder string, ancestors []fs.FileInfo) (files []input, err error) {
 		}
 	}
 	return files, nil
+}
+
+// isRun reports whether a folder is a training run's, by the lock file that each has.
+func isRun(folder string) bool { return holds(folder, ".slm-lock") }
+
+func holds(folder, name string) bool {
+	_, err := os.Stat(filepath.Join(folder, name))
+	return err == nil
 }
 
 // dataAmong picks the data from the files of a folder. Beside other data a bare .json is metadata, and beside records a README

@@ -1,20 +1,7 @@
 package slm
 
 import (
-	"bytes"
-	"cmp"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"maps"
-	"os"
-	"strings"
-
-	"github.com/pelletier/go-toml/v2"
-
 	"github.com/slmlab/slmlab/slm/arch"
-	"github.com/slmlab/slmlab/slm/internal/modelfile"
-	"github.com/slmlab/slmlab/slm/internal/textfile"
 	"github.com/slmlab/slmlab/slm/internal/trainer"
 )
 
@@ -95,94 +82,3 @@ type Group struct {
 
 // Stage is a stretch of a run in which the model has one size.
 type Stage = trainer.Stage
-
-// Settings are a run's settings as a config file has them: Config's JSON keys,
-// with "preset" to start from and a table "model" to change the model's own.
-type Settings map[string]any
-
-// ReadSettings reads a config file in TOML, of at most 1 MiB.
-func ReadSettings(path string) (Settings, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	var table map[string]any
-	text, err := textfile.Read(file, 1<<20)
-	if err == nil {
-		err = toml.Unmarshal([]byte(text), &table)
-	}
-	if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ := syntax.Position()
-		return nil, fmt.Errorf("%s, line %d: %w", path, line, err)
-	} else if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	settings := Settings{}
-	settings.merge("", table)
-	return settings, nil
-}
-
-func (s Settings) merge(prefix string, table map[string]any) {
-	for key, value := range table {
-		if inner, ok := value.(map[string]any); ok {
-			s.merge(prefix+key+".", inner)
-		} else {
-			s.Set(prefix+key, value)
-		}
-	}
-}
-
-// Set changes the setting with a dotted key, such as "model.width".
-func (s Settings) Set(key string, value any) {
-	first, rest, nested := strings.Cut(strings.ToLower(key), ".")
-	if !nested {
-		s[first] = value
-		return
-	}
-	inner, ok := s[first].(Settings)
-	if !ok {
-		inner = Settings{}
-		s[first] = inner
-	}
-	inner.Set(rest, value)
-}
-
-// Config returns the run that the settings describe.
-func (s Settings) Config() (c Config, err error) {
-	s = maps.Clone(s)
-	for _, key := range []string{"data", "validation"} {
-		if only, ok := s[key].(string); ok {
-			s[key] = []string{only}
-		}
-	}
-	var file struct {
-		*Config
-		Preset string         `json:"preset"`
-		Model  map[string]any `json:"model"`
-	}
-	from, _ := s["from"].(string)
-	if preset, _ := s["preset"].(string); preset != "" || from == "" {
-		c, err = Preset(cmp.Or(preset, DefaultPreset))
-	} else {
-		c.Model, err = modelfile.LoadConfig(from, architectures())
-	}
-	if err != nil {
-		return c, err
-	}
-	text, err := json.Marshal(s)
-	if err != nil {
-		return c, fmt.Errorf("a setting is not a finite number: %w", err)
-	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.DisallowUnknownFields()
-	file.Config = &c
-	if err := decoder.Decode(&file); err != nil {
-		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-			return c, fmt.Errorf("the setting %s must be of type %s, not %s", strings.TrimPrefix(wrong.Field, "Config."), wrong.Type, wrong.Value)
-		}
-		return c, fmt.Errorf("%s; docs/configs.md lists the settings, and sizes go under [model]", strings.TrimPrefix(err.Error(), "json: "))
-	}
-	c.Model, err = arch.With(c.Model, file.Model)
-	return c, err
-}

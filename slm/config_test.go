@@ -64,7 +64,9 @@ func TestMistakesInAConfigFileAreNamed(t *testing.T) {
 		"preset = 'gpt'":        "the presets are",
 		"[model]\npasses = [1]": `neon213: unknown field "passes"`,
 		"[model]\nwidth = 1.5":  "width must be of type int",
-		"optimizer.rate = nan":  "finite",
+		"optimizer.rate = nan":  "optimizer.rate is NaN",
+		"steps = 0":             "steps is 0",
+		"optimizer.rate = 0.0":  "optimizer.rate is 0",
 	} {
 		if _, err := configFrom(t, text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave the error %v, want one with %q", text, err, want)

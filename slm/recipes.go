@@ -125,7 +125,7 @@ func (c Config) settings(weights []arch.Weight) (s trainer.Settings, err error) 
 			err = fmt.Errorf("%s is %g; it must be %s", name, value, rule)
 		}
 	}
-	nonNegative := func(name string, value float64) { check(name, value, math.Inf(1), "0 or more") }
+	nonNegative := func(name string, value float64) { check(name, value, math.Inf(1), "finite and not negative") }
 	nonNegative("rate", o.Rate)
 	nonNegative("muon_rate", o.MuonRate)
 	nonNegative("clip", *o.Clip)
@@ -160,7 +160,8 @@ func (c Config) settings(weights []arch.Weight) (s trainer.Settings, err error) 
 		if stage.Steps < 1 || stage.Steps > mostSteps || stage.Batch < 0 || stage.Batch > mostRows {
 			return s, fmt.Errorf("growth stage %d needs steps from 1 to %d, and a batch, if any, up to %d", i+1, mostSteps, mostRows)
 		} else if i > 0 && (stage.Layers < growth[i-1].Layers || stage.Kernel < growth[i-1].Kernel) {
-			return s, fmt.Errorf("growth stage %d is smaller than the one before; a model can only grow", i+1)
+			return s, fmt.Errorf("growth stage %d has %d layers and kernel %d, after %d and %d; a model can only grow",
+				i+1, stage.Layers, stage.Kernel, growth[i-1].Layers, growth[i-1].Kernel)
 		}
 		growth[i].Batch *= c.Accumulate
 	}

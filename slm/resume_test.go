@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
@@ -76,6 +77,26 @@ func TestAFinishedRunChangesNothing(t *testing.T) {
 	refused(t, c, "--from")
 	if !slices.Equal(contents(t, c.Out), before) {
 		t.Error("the folder changed")
+	}
+}
+
+func TestStartingAgainKeepsTheModel(t *testing.T) {
+	c := smallRun(t, testkit.Neon())
+	stopAt(t, c, 5)
+	want := weightsIn(t, c.Out)
+	testkit.Check(t, os.RemoveAll(filepath.Join(c.Out, "checkpoints")))
+	if result := mustTrain(t, c); result.Resumed != 0 || !heard(c, "starts again") || !reflect.DeepEqual(weightsIn(t, filepath.Join(c.Out, "step-5")), want) {
+		t.Errorf("went on from step %d, with the notes %q", result.Resumed, c.Progress.(*listener).notes)
+	}
+}
+
+func TestARunMayLieAmongItsData(t *testing.T) {
+	c := smallRun(t, testkit.Neon())
+	c.Data[0] = filepath.Dir(c.Data[0])
+	c.Out = filepath.Join(c.Data[0], "runs", "mine")
+	stopAt(t, c, 3)
+	if resumed := mustTrain(t, c).Resumed; resumed != 3 {
+		t.Errorf("went on from step %d", resumed)
 	}
 }
 
@@ -189,7 +210,8 @@ func TestAFullDiskLosesOnlyTheLatestSteps(t *testing.T) {
 var victim = flag.String("victim", "", "train into this folder, for TestKillsLoseNothing to kill")
 
 func TestKillsLoseNothing(t *testing.T) {
-	c := slm.Config{Model: testkit.Neon(), Steps: 400, Batch: 2, SaveEvery: 1, ValidateEvery: 7, Device: "cpu", Growth: growthStages}
+	c := slm.Config{Model: testkit.Neon(), Steps: 1500, Batch: 2, SaveEvery: 1, ValidateEvery: 7, Device: "cpu"}
+	c.Growth = []slm.Stage{{Layers: 1, Kernel: 1, Steps: 20}, {Layers: 2, Kernel: 1, Steps: 20}, {Steps: 1460}} // it grows while it is being killed
 	if *victim != "" {
 		c.Out, c.Progress = *victim, &listener{onStep: func(step int) { fmt.Println(step) }}
 		mustTrain(t, c)

@@ -232,7 +232,9 @@ func (c Config) sample(ctx context.Context, step int, m *Model, corpus *datasets
 	defer m.Close() // the caller may never generate again
 	text, err := m.Complete(ctx, prompt, GenerateOptions{Tokens: min(sampleTokens, m.Config().Dimensions().Context), Temperature: 0.7, TopK: 50, Seed: c.Seed})
 	if err != nil {
-		c.Progress.Note("no sample: " + err.Error())
+		if ctx.Err() == nil {
+			c.Progress.Note("no sample: " + err.Error())
+		}
 		return ""
 	}
 	c.Progress.Sample(step, prompt+text)

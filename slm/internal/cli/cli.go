@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -54,11 +55,12 @@ type globals struct {
 // env is what a command's Run method gets.
 type env struct {
 	globals
-	ctx      context.Context
-	stdin    io.Reader
-	stdout   io.Writer
-	stderr   io.Writer
-	progress *terminal
+	deviceGiven bool // whether --device was typed, and so overrides a config file
+	ctx         context.Context
+	stdin       io.Reader
+	stdout      io.Writer
+	stderr      io.Writer
+	progress    *terminal
 }
 
 // print writes result as JSON with --json, and otherwise the formatted text.
@@ -103,11 +105,16 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if helped {
 		return 0
 	} else if err != nil {
-		fmt.Fprintf(stderr, "slm: %v; see --help\n", err)
+		hint := "see --help"
+		if strings.HasPrefix(err.Error(), "unexpected argument") && slices.Contains(args, "--data") {
+			hint = "repeat --data for each path, or put a glob in quotes"
+		}
+		fmt.Fprintf(stderr, "slm: %v; %s\n", err, hint)
 		return misused
 	}
 
 	e := &env{globals: line.globals, ctx: ctx, stdin: stdin, stdout: stdout, stderr: stderr, progress: newTerminal(stderr)}
+	e.deviceGiven = slices.ContainsFunc(parsed.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Name == "device" })
 	err = device.Try(func() error { return parsed.Run(e) })
 	e.progress.finish()
 	switch {

@@ -17,21 +17,27 @@ import (
 // logInterval is the time between progress lines when they go to a file and not to a terminal.
 const logInterval = 10 * time.Second
 
+// barColumns is the room that a bar takes beside its text.
+const barColumns = 19
+
 // terminal is the slm.Progress of the command line.
 type terminal struct {
-	out         io.Writer
-	interactive bool
-	task        string
-	bar         *progressbar.ProgressBar
-	logged      time.Time
+	out     io.Writer
+	columns int // of a terminal; 0 for a file or a pipe
+	task    string
+	bar     *progressbar.ProgressBar
+	logged  time.Time
 
 	loss, rate average
 	previous   slm.Metrics
 }
 
 func newTerminal(out io.Writer) *terminal {
-	file, ok := out.(*os.File)
-	return &terminal{out: out, interactive: ok && term.IsTerminal(int(file.Fd())), logged: time.Now()}
+	t := &terminal{out: out, logged: time.Now()}
+	if file, ok := out.(*os.File); ok {
+		t.columns, _, _ = term.GetSize(int(file.Fd()))
+	}
+	return t
 }
 
 // average is a moving average, which steadies a number on the screen.
@@ -99,7 +105,7 @@ func printable(text string) string {
 
 // show draws a task's bar on a terminal, and elsewhere prints its status now and then.
 func (t *terminal) show(task, status string, done, total int64) {
-	if !t.interactive {
+	if t.columns <= barColumns {
 		if time.Since(t.logged) > logInterval {
 			t.Note(status)
 			t.logged = time.Now()
@@ -111,12 +117,12 @@ func (t *terminal) show(task, status string, done, total int64) {
 		if total <= 0 {
 			total = -1 // a spinner
 		}
-		t.task, t.bar = task, progressbar.NewOptions64(total, progressbar.OptionSetWriter(t.out), progressbar.OptionSetWidth(12),
+		t.task, t.bar = task, progressbar.NewOptions64(total, progressbar.OptionSetWriter(t.out), progressbar.OptionSetWidth(8),
 			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetPredictTime(false),
 			progressbar.OptionSetElapsedTime(false), progressbar.OptionSetSpinnerChangeInterval(0))
 	}
-	t.bar.Describe(status)
-	_ = t.bar.Set64(done) // a bar that cannot be drawn stops nothing
+	t.bar.Describe(fmt.Sprintf("%.*s", t.columns-barColumns, status)) // a line that wraps cannot be redrawn
+	_ = t.bar.Set64(done)                                             // a bar that cannot be drawn stops nothing
 }
 
 // finish takes the bar off the screen.

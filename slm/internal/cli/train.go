@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/slmlab/slmlab/slm"
+	"github.com/slmlab/slmlab/slm/arch"
 )
 
 // runFlags are the flags that describe a run. Each stands for the setting of a
@@ -15,8 +16,8 @@ import (
 type runFlags struct {
 	Preset *string `key:"preset" placeholder:"NAME" help:"Model and settings to start from: ${presets}. Default: neon213-tiny."`
 	Config string  `placeholder:"FILE" help:"Config file in TOML; flags override it."`
-	Steps  *int    `key:"steps" positive:"" placeholder:"N" help:"Optimizer steps."`
-	Batch  *int    `key:"batch" positive:"" placeholder:"N" help:"Rows in one forward pass."`
+	Steps  *int    `key:"steps" placeholder:"N" help:"Optimizer steps."`
+	Batch  *int    `key:"batch" placeholder:"N" help:"Rows in one forward pass."`
 	Seed   *uint64 `key:"seed" placeholder:"N" help:"Seed of the weights, the order of the data, and dropout."`
 
 	Data      []string `group:"Data" key:"data" sep:"none" placeholder:"PATH" help:"File, folder, glob, hf:// path, or - for standard input; may be repeated. Default: Newton's Opticks."`
@@ -44,7 +45,7 @@ type runFlags struct {
 
 	Optimizer *string `group:"Optimizer" key:"optimizer.name" placeholder:"NAME" help:"muon or adamw."`
 
-	Accumulate *int    `group:"Memory" key:"accumulate" positive:"" placeholder:"N" help:"Forward passes in one step."`
+	Accumulate *int    `group:"Memory" key:"accumulate" placeholder:"N" help:"Forward passes in one step."`
 	Recompute  *bool   `group:"Memory" key:"recompute" negatable:"" help:"Recompute each layer in the backward pass."`
 	Memory     *string `group:"Memory" key:"memory" placeholder:"SIZE" help:"Fit into this much device memory, such as 2GiB."`
 	DType      *string `group:"Memory" key:"dtype" name:"dtype" placeholder:"TYPE" help:"Activations: bf16, fp32, or auto for bf16 on a GPU."`
@@ -60,14 +61,10 @@ func (f runFlags) settings(e *env, command any) (settings slm.Settings, err erro
 	flags := reflect.ValueOf(command)
 	for _, field := range reflect.VisibleFields(flags.Type()) {
 		if key, value := field.Tag.Get("key"), flags.FieldByIndex(field.Index); key != "" && !value.IsNil() {
-			// To the library a zero means the default, which is not what someone who types it wants.
-			if _, positive := field.Tag.Lookup("positive"); positive && value.Elem().IsZero() {
-				return nil, fmt.Errorf("%s is 0; it must be more", key)
-			}
 			settings.Set(key, reflect.Indirect(value).Interface())
 		}
 	}
-	if e.Device != "auto" {
+	if e.deviceGiven {
 		settings.Set("device", e.Device)
 	}
 	return settings, nil
@@ -91,16 +88,16 @@ type trainCommand struct {
 	Embeddings *string  `group:"Data" key:"embeddings" placeholder:"SOURCE" help:"A frozen embedding's table: gpt2, a safetensors file, or random."`
 
 	Recipe      *string  `group:"Optimizer" key:"recipe" placeholder:"NAME" help:"Optimizer and growth defaults: ${recipes}."`
-	Rate        *float64 `group:"Optimizer" key:"optimizer.rate" positive:"" placeholder:"X" help:"AdamW's peak rate."`
-	MuonRate    *float64 `group:"Optimizer" key:"optimizer.muon_rate" positive:"" placeholder:"X" help:"Muon's peak rate."`
+	Rate        *float64 `group:"Optimizer" key:"optimizer.rate" placeholder:"X" help:"AdamW's peak rate."`
+	MuonRate    *float64 `group:"Optimizer" key:"optimizer.muon_rate" placeholder:"X" help:"Muon's peak rate."`
 	WeightDecay *float64 `group:"Optimizer" key:"optimizer.groups.base.decay" placeholder:"X" help:"Weight decay of the group base."`
 	Clip        *float64 `group:"Optimizer" key:"optimizer.clip" placeholder:"X" help:"Most global norm of the gradient; 0 for no limit."`
 	Warmup      *float64 `group:"Optimizer" key:"optimizer.warmup" placeholder:"SHARE" help:"Share of the steps over which the rates rise."`
 	Cooldown    *float64 `group:"Optimizer" key:"optimizer.cooldown" placeholder:"SHARE" help:"Share of the steps over which they fall to 0."`
 
 	SaveEvery     *int     `group:"Saving" key:"save_every" placeholder:"N" help:"Steps between checkpoints."`
-	SaveMinutes   *float64 `group:"Saving" key:"save_minutes" positive:"" placeholder:"X" help:"Most minutes between checkpoints. Default: 10."`
-	ValidateEvery *int     `group:"Saving" key:"validate_every" positive:"" placeholder:"N" help:"Steps between validations."`
+	SaveMinutes   *float64 `group:"Saving" key:"save_minutes" placeholder:"X" help:"Most minutes between checkpoints. Default: 10."`
+	ValidateEvery *int     `group:"Saving" key:"validate_every" placeholder:"N" help:"Steps between validations."`
 	SampleEvery   *int     `group:"Saving" key:"sample_every" placeholder:"N" help:"Steps between samples of text."`
 }
 
@@ -108,6 +105,10 @@ func (c trainCommand) Run(e *env) error {
 	config, settings, err := c.config(e, c)
 	if err != nil {
 		return err
+	}
+	if base, ok := config.Optimizer.Groups[arch.BaseGroup]; ok && c.Rate != nil {
+		base.Rate = nil // or the file would win over the flag
+		config.Optimizer.Groups[arch.BaseGroup] = base
 	}
 	if config.Out == "" {
 		name, _ := settings["preset"].(string)

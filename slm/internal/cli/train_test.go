@@ -30,9 +30,12 @@ func result(t *testing.T, line string) (object map[string]any) {
 
 func TestTrainGrowAndFineTune(t *testing.T) {
 	t.Chdir(t.TempDir())
-	testkit.Check(t, os.WriteFile("mine.toml", []byte("steps = 9\n[model]\nkernel = 2\nwidth = 64\n"), 0o666))
-	if got := result(t, "train --config mine.toml --steps 3"+small); got["steps"] != 3.0 || got["out"] != filepath.Join("runs", "mine") || got["validation_loss"].(float64) > 6 {
+	testkit.Check(t, os.WriteFile("mine.toml", []byte("steps = 9\noptimizer.groups.base.rate = 0.5\n[model]\nkernel = 2\nwidth = 64\n"), 0o666))
+	if got := result(t, "train --config mine.toml --steps 3 --rate 0.0625"+small); got["steps"] != 3.0 || got["out"] != filepath.Join("runs", "mine") || got["validation_loss"].(float64) > 6 {
 		t.Errorf("train gave %v", got)
+	}
+	if run := string(testkit.Must(os.ReadFile("runs/mine/run.json"))); !strings.Contains(run, `"rate": 0.0625`) {
+		t.Errorf("the flag lost to the file: %s", run)
 	}
 	if got := result(t, "grow --model runs/mine --layers 2 --out grown"); got["layers"] != 2.0 || got["kernel"] != 2.0 {
 		t.Errorf("grow gave %v", got)
@@ -43,6 +46,7 @@ func TestTrainGrowAndFineTune(t *testing.T) {
 	}
 	for line, want := range map[string]string{
 		"train --steps 0":                               "steps is 0",
+		"train --data a b":                              "repeat --data",
 		"train --steps x":                               "--steps",
 		"train --passes 2":                              "unknown field",
 		"train --width 100":                             "multiple of 6",

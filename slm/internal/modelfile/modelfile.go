@@ -62,7 +62,7 @@ func LoadConfig(dir string, known []arch.Model) (arch.Model, error) {
 	path := filepath.Join(dir, ConfigFile)
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s is not a model folder: there is no %s", dir, path)
+		return nil, fmt.Errorf("%s is not a model folder: there is no %s (a run writes it at its first checkpoint)", dir, path)
 	} else if err != nil {
 		return nil, err
 	}

@@ -156,6 +156,12 @@ func (f *Folder) Published(architecture arch.Model) (modelfile.Model, Status, er
 	return m, status, err
 }
 
+// SetAside keeps m in a folder named for its step, and returns that.
+func (f *Folder) SetAside(m modelfile.Model, status Status) (string, error) {
+	dir := filepath.Join(f.dir, fmt.Sprint("step-", status.Step))
+	return dir, m.Save(dir)
+}
+
 // SaveBest keeps m as the best model. Its frozen weights are not stored again.
 func (f *Folder) SaveBest(m modelfile.Model, frozen tensor.Set, status Status) error {
 	m.Weights = maps.Clone(m.Weights)

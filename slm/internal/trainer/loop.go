@@ -234,9 +234,9 @@ func (t *trainer) checkDivergence(last bool) error {
 	problem := fmt.Sprintf("the loss or gradient was not finite in %d of the last %d steps", skipped, len(recent))
 	if last && t.Validation != nil && t.status.ValidationLoss == nil {
 		problem = "the validation loss is not finite"
-	} else if skipped < mostSkipped && skipped < t.plan.Steps {
+	} else if skipped < mostSkipped && 2*skipped <= t.plan.Steps {
 		return nil
 	}
-	return fmt.Errorf("%w at step %d: %s. Lower --rate and --muon-rate, lengthen --warmup, or try --dtype fp32. "+
-		"The last good checkpoint, if any, is kept, and --from starts a new run from it", ErrDiverged, t.status.Step, problem)
+	return fmt.Errorf("%w at step %d: %s. With a new --out, lower --rate and --muon-rate, lengthen --warmup, or try --dtype fp32. "+
+		"The last checkpoint with a finite loss and the run's best/, if any, are kept, and --from starts from either", ErrDiverged, t.status.Step, problem)
 }

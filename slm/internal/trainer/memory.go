@@ -140,7 +140,7 @@ func (job *Job) FitInto(limit int64, strict bool) (Memory, error) {
 		if need = f.need(job, choice); limit > 0 && need.Total > limit && i+1 < len(choices) {
 			continue
 		} else if strict && need.Total > limit {
-			return need, fmt.Errorf("memory is %s, and this model needs about %s at the least", humanize.IBytes(uint64(limit)), humanize.IBytes(uint64(need.Total)))
+			return need, fmt.Errorf("memory is %s, and this model needs about %s at the least", humanize.IBytes(uint64(limit)), humanize.IBytes(uint64(need.Total+need.Total/10))) // enough, even when rounded down
 		}
 		if job.Fit = choice; i > 0 {
 			job.Note(fmt.Sprintf("to fit into %s: at most %d rows at a time, logits for %d tokens at a time, recompute %t",

@@ -2,6 +2,7 @@ package trainer
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -45,12 +46,8 @@ func recall(job *Job) (plan, *runfolder.Checkpoint, error) {
 		return plan{}, nil, err
 	}
 	if checkpoint == nil {
-		// Starting again would overwrite a model that training had finished.
-		if m, status, err := job.Folder.Published(job.Model); err == nil && status.Step == earlier.Plan.Steps {
-			if job.Steps > earlier.Plan.Steps {
-				return plan{}, nil, fmt.Errorf("the run is finished and has no whole checkpoint to extend; train on from its weights with --from and a new --out")
-			}
-			return earlier.Plan, &runfolder.Checkpoint{Status: status, State: m.Weights}, nil
+		if checkpoint, err = withoutCheckpoint(job, earlier.Plan); err != nil {
+			return plan{}, nil, err
 		}
 	}
 	if job.Steps == earlier.Plan.Steps {
@@ -63,6 +60,25 @@ func recall(job *Job) (plan, *runfolder.Checkpoint, error) {
 	job.Note(fmt.Sprintf("extending the run from %d steps to %d", earlier.Plan.Steps, job.Steps))
 	stored.Plan = earlier.Plan.extended(job.Settings, done, job.Steps)
 	return stored.Plan, checkpoint, job.Folder.WriteRun(stored)
+}
+
+// withoutCheckpoint looks after the folder's model, which starting again would overwrite.
+// That of a finished run stands in for the checkpoint, and any other is set aside.
+func withoutCheckpoint(job *Job, p plan) (*runfolder.Checkpoint, error) {
+	m, status, err := job.Folder.Published(job.Model)
+	switch {
+	case err != nil:
+		return nil, nil //nolint:nilerr // there is no whole model to lose
+	case status.Step < p.Steps:
+		dir, err := job.Folder.SetAside(m, status)
+		if err == nil {
+			job.Note(fmt.Sprintf("there is no whole checkpoint, so the run starts again; its model of step %d is kept in %s", status.Step, dir))
+		}
+		return nil, err
+	case job.Steps > p.Steps:
+		return nil, errors.New("the run is finished and has no whole checkpoint to extend; train on from its weights with --from and a new --out")
+	}
+	return &runfolder.Checkpoint{Status: status, State: m.Weights}, nil
 }
 
 // differences lists the settings that differ, a line each.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -86,6 +87,7 @@ func Run(ctx context.Context, job *Job) (*Result, error) {
 	if err := t.start(checkpoint); err != nil {
 		return nil, err
 	}
+	debug.FreeOSMemory() // the host's copies of the state, before a step on the CPU needs the room
 	if err := t.finish(ctx, t.train(ctx)); err != nil {
 		return nil, err
 	}
