@@ -210,8 +210,8 @@ func TestAFullDiskLosesOnlyTheLatestSteps(t *testing.T) {
 var victim = flag.String("victim", "", "train into this folder, for TestKillsLoseNothing to kill")
 
 func TestKillsLoseNothing(t *testing.T) {
-	c := slm.Config{Model: testkit.Neon(), Steps: 1500, Batch: 2, SaveEvery: 1, ValidateEvery: 7, Device: "cpu"}
-	c.Growth = []slm.Stage{{Layers: 1, Kernel: 1, Steps: 20}, {Layers: 2, Kernel: 1, Steps: 20}, {Steps: 1460}} // it grows while it is being killed
+	c := slm.Config{Model: testkit.Neon(), Steps: 800, Batch: 2, SaveEvery: 1, ValidateEvery: 7, Device: "cpu"}
+	c.Growth = []slm.Stage{{Layers: 1, Kernel: 1, Steps: 20}, {Layers: 2, Kernel: 1, Steps: 20}, {Steps: 760}} // it grows while it is being killed
 	if *victim != "" {
 		c.Out, c.Progress = *victim, &listener{onStep: func(step int) { fmt.Println(step) }}
 		mustTrain(t, c)

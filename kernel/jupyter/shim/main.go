@@ -53,7 +53,12 @@ func stand(name, tool string, args []string) error {
 		}
 	case "gopls":
 		// gonb starts it in a process group of its own, where it would outlive a kernel that is killed.
-		args = append([]string{"-listen.timeout=30s"}, args...)
+		if slices.Contains(args, "-listen") {
+			if err := endWithParent(os.Getenv(workspace.ToolVariable + "GONB")); err != nil {
+				return err
+			}
+			args = append([]string{"-listen.timeout=30s"}, args...)
+		}
 	}
 	// Becoming the tool lets gonb's signals reach it. Windows cannot, and runs it as a child.
 	_ = syscall.Exec(tool, append([]string{tool}, args...), os.Environ())
