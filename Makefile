@@ -1,4 +1,4 @@
-# The CPU backend is 16 times faster with SIMD, which Go 1.27 has as an experiment.
+# The CPU backend is 10 to 16 times faster with SIMD, which Go 1.27 has as an experiment.
 export GOTOOLCHAIN := go1.27.3
 export GOEXPERIMENT := simd
 

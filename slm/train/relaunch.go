@@ -47,7 +47,7 @@ func buildSIMD() (program string, err error) {
 	}
 	source := filepath.Dir(file)
 	program = filepath.Join(cache, "slmlab", "simd", fmt.Sprintf("train-%.6x.exe", sha256.Sum256([]byte(source))))
-	fmt.Fprintln(os.Stderr, "switching to the SIMD build, which is 16 times faster on a CPU; the first build takes a minute or two")
+	fmt.Fprintln(os.Stderr, "switching to the SIMD build, which is 10 to 16 times faster on a CPU; the first build takes a minute or two")
 	build := exec.Command("go", "build", "-o", program, ".")
 	build.Dir, build.Env = source, append(os.Environ(), "GOEXPERIMENT=simd")
 	if output, err := build.CombinedOutput(); err != nil {

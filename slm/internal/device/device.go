@@ -71,7 +71,7 @@ var cpuBackend = sync.OnceValue(func() compute.Backend {
 func openCPU(remark string) *Device {
 	build := "SIMD"
 	if !SIMD {
-		build = "no SIMD, so about 16 times slower: build with GOEXPERIMENT=simd, as `make build` does"
+		build = "no SIMD, so 10 to 16 times slower: build with GOEXPERIMENT=simd, as `make build` does"
 	}
 	return &Device{cpuBackend(), CPU, fmt.Sprintf("cpu (%d cores, %s)%s", runtime.GOMAXPROCS(0), build, remark), !SIMD || remark != ""}
 }
