@@ -31,12 +31,8 @@ type TrainingSpeed struct {
 // and AdamW unless c says otherwise. It reads c.Data, or without that random
 // tokens with a new document every thousand or so, and saves nothing. Ready, if
 // not nil, is called between compiling and timing.
-func BenchTrain(ctx context.Context, c Config, ready func()) (speed TrainingSpeed, err error) {
-	err = device.Try(func() error {
-		speed, err = benchTrain(ctx, c, ready)
-		return err
-	})
-	return speed, err
+func BenchTrain(ctx context.Context, c Config, ready func()) (TrainingSpeed, error) {
+	return device.TryValue(func() (TrainingSpeed, error) { return benchTrain(ctx, c, ready) })
 }
 
 // warmupSteps are not timed: the first loads kernels, and the second sets the length of later calls.

@@ -30,12 +30,8 @@ func ReadMetrics(dir string) ([]Metrics, error) { return runfolder.ReadMetrics(d
 // refuse; Ensure renames it to Out~1, Out~2… and trains anew, or brings back the one that fits.
 //
 // It deletes nothing, and refuses a folder that it did not make.
-func Ensure(ctx context.Context, c Config) (result *Result, err error) {
-	err = device.Try(func() error {
-		result, err = ensure(ctx, c)
-		return err
-	})
-	return result, err
+func Ensure(ctx context.Context, c Config) (*Result, error) {
+	return device.TryValue(func() (*Result, error) { return ensure(ctx, c) })
 }
 
 // Recall returns at once what Ensure has finished for c, or nil if Ensure has work to do. It starts no

@@ -86,7 +86,6 @@ func Load(dir string, options ...Options) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	stored.Metadata = nil // it vouches for a run's file, and not for a copy
 	return newModel(stored, o), nil
 }
 
@@ -105,6 +104,7 @@ func architectures(own ...arch.Model) []arch.Model {
 }
 
 func newModel(stored modelfile.Model, options Options) *Model {
+	stored.Metadata = nil // it vouches for a run's file, and not for a copy
 	options.Progress = orQuiet(options.Progress)
 	return &Model{stored: stored, options: options, device: sync.OnceValues(options.open)}
 }

@@ -43,12 +43,8 @@ type Result struct {
 
 // Train runs c to its end. With an Out folder it goes on from the last checkpoint
 // there, and when ctx ends it saves and returns an error that wraps ctx's.
-func Train(ctx context.Context, c Config) (result *Result, err error) {
-	err = device.Try(func() error {
-		result, err = train(ctx, c)
-		return err
-	})
-	return result, err
+func Train(ctx context.Context, c Config) (*Result, error) {
+	return device.TryValue(func() (*Result, error) { return train(ctx, c) })
 }
 
 func train(ctx context.Context, c Config) (_ *Result, err error) {
@@ -77,7 +73,6 @@ func train(ctx context.Context, c Config) (_ *Result, err error) {
 	if err != nil {
 		return nil, advised(err, job)
 	}
-	ended.Model.Metadata = nil // it vouches for the run's file, and not for what is made of the model
 	result := &Result{
 		Model: newModel(ended.Model, options), History: ended.History, Steps: ended.Step, ValidationLoss: *ended.ValidationLoss,
 		Seconds: ended.Seconds, GrowthSeconds: ended.GrowthSeconds, Skipped: ended.Skipped, Resumed: ended.Resumed,

@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"os/exec"
-
 	"github.com/slmlab/slmlab/slm"
 	"github.com/slmlab/slmlab/slm/arch"
 )
@@ -19,7 +17,7 @@ type benchGenerateCommand struct {
 	TopP        float64 `placeholder:"P" help:"Time sampling from the likeliest tokens that make up this share."`
 	Runs        int     `default:"5" help:"Report the best of this many runs."`
 	Uncached    bool    `help:"Run the whole text again for every token."`
-	WhenReady   string  `placeholder:"COMMAND" help:"Shell command to run between compiling and timing, so that benchmarks can compile together and be timed apart."`
+	whenReadyFlag
 }
 
 func (c benchGenerateCommand) Run(e *env) error {
@@ -33,9 +31,7 @@ func (c benchGenerateCommand) Run(e *env) error {
 	bench := slm.GenerationBench{
 		Model: preset.Model, Options: c.options(e), Batch: c.Batch, Prompt: c.Prompt, Runs: c.Runs, Uncached: c.Uncached,
 		GenerateOptions: slm.GenerateOptions{Tokens: c.Tokens, Temperature: c.Temperature, TopK: c.TopK, TopP: c.TopP},
-	}
-	if c.WhenReady != "" {
-		bench.Ready = exec.CommandContext(e.ctx, "sh", "-c", c.WhenReady).Run
+		Ready:           func() error { return c.wait(e) },
 	}
 	speed, err := slm.BenchGenerate(e.ctx, bench)
 	if err != nil {

@@ -6,9 +6,21 @@ import (
 	"github.com/slmlab/slmlab/slm"
 )
 
+type whenReadyFlag struct {
+	WhenReady string `placeholder:"COMMAND" help:"Shell command to run between compiling and timing, so that benchmarks can compile together and be timed apart."`
+}
+
+// wait runs the command, if there is one.
+func (f whenReadyFlag) wait(e *env) error {
+	if f.WhenReady == "" {
+		return nil
+	}
+	return exec.CommandContext(e.ctx, "sh", "-c", f.WhenReady).Run()
+}
+
 type benchTrainCommand struct {
 	runFlags
-	WhenReady string `placeholder:"COMMAND" help:"Shell command to run between compiling and timing, so that benchmarks can compile together and be timed apart."`
+	whenReadyFlag
 }
 
 func (c benchTrainCommand) Run(e *env) error {
@@ -20,11 +32,7 @@ func (c benchTrainCommand) Run(e *env) error {
 		config.Steps = 0 // a preset's is a whole run
 	}
 	var waitErr error
-	speed, err := slm.BenchTrain(e.ctx, config, func() {
-		if c.WhenReady != "" {
-			waitErr = exec.CommandContext(e.ctx, "sh", "-c", c.WhenReady).Run()
-		}
-	})
+	speed, err := slm.BenchTrain(e.ctx, config, func() { waitErr = c.wait(e) })
 	if err != nil {
 		return err
 	} else if waitErr != nil {

@@ -158,6 +158,15 @@ func Try(f func() error) (err error) {
 	return classify(err)
 }
 
+// TryValue is [Try] for a function with a result.
+func TryValue[T any](f func() (T, error)) (value T, err error) {
+	err = Try(func() error {
+		value, err = f()
+		return err
+	})
+	return value, err
+}
+
 func classify(err error) error {
 	if err == nil || errors.Is(err, ErrOutOfMemory) {
 		return err

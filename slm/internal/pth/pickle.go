@@ -22,11 +22,7 @@ func unpickle(data []byte) (value any, err error) {
 	u := pickle.NewUnpickler(bytes.NewReader(data))
 	u.FindClass = findClass
 	u.PersistentLoad = func(id any) (any, error) { return id, nil }
-	err = device.Try(func() (err error) { // it panics on a key that cannot be hashed, for one
-		value, err = u.Load()
-		return err
-	})
-	return value, err
+	return device.TryValue(u.Load) // it panics on a key that cannot be hashed, for one
 }
 
 // The opcodes that torch.save writes, by the bytes of their argument, and by
