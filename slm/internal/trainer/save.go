@@ -31,7 +31,7 @@ func (t *trainer) save(checkpoint, best bool) error {
 	stage, state, status := t.stage, t.state, t.status
 	go func() {
 		s.done <- device.Try(func() error {
-			named, err := download(stage, state, checkpoint)
+			named, err := device.TryValue(func() (tensor.Set, error) { return download(stage, state, checkpoint) })
 			close(s.copied)
 			if err != nil || !<-s.sound {
 				return err
