@@ -5,10 +5,11 @@ export GOEXPERIMENT := simd
 TOOLS := $(CURDIR)/.tools
 LINTER := $(TOOLS)/golangci-lint-2.15.0/golangci-lint
 PYTHON_TOOLS := $(TOOLS)/python/bin
+XLA_CPU := $(TOOLS)/xla/xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so
 PYTHON ?= python3
 PYTHON_FILES = $(shell git ls-files '*.py')
 
-.PHONY: build install train notebook test test-notebooks lint cross bench
+.PHONY: build install train notebook test test-xla test-notebooks lint cross bench
 
 build:
 	go build -o bin/slm ./slm/cmd/slm
@@ -25,6 +26,10 @@ notebook: build
 
 test:
 	go test ./...
+
+# Several GPUs and the cache of programs, on virtual devices of OpenXLA's CPU plugin, which pip fetches once.
+test-xla: $(XLA_CPU)
+	SLMLAB_TEST_XLA_CPU=$(XLA_CPU) go test -run OnXLA ./slm
 
 # These need Python, Chromium, and a network for the first set-up.
 test-notebooks:
@@ -48,6 +53,9 @@ bench: build
 
 $(LINTER):
 	GOEXPERIMENT= GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+$(XLA_CPU): | $(PYTHON_TOOLS)/mypy
+	$(PYTHON_TOOLS)/pip install --quiet --no-deps --target $(TOOLS)/xla xla-cpu-pjrt==0.0.1
 
 $(PYTHON_TOOLS)/mypy:
 	$(PYTHON) -m venv $(TOOLS)/python

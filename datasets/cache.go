@@ -10,31 +10,20 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/slmlab/slmlab/datasets/cache"
 )
 
 // readersVersion is part of every cache key. Raise it when the same file would give other tokens.
 const readersVersion = 1
 
-// cacheLife is how long an entry is kept after its last use.
-const cacheLife = 30 * 24 * time.Hour
-
-func cacheFolder() (string, error) {
-	root := os.Getenv("SLMLAB_CACHE")
-	if root == "" {
-		user, err := os.UserCacheDir()
-		if err != nil {
-			return "", noCache(err)
-		}
-		root = filepath.Join(user, "slmlab")
-	}
-	return filepath.Join(root, "prepared-tokens"), nil
-}
+// cacheKind is the part of the cache that holds tokens.
+const cacheKind = "prepared-tokens"
 
 func noCache(cause error) error {
-	return fmt.Errorf("cannot keep tokens in the cache (%w): set SLMLAB_CACHE to a folder that can be written", cause)
+	return fmt.Errorf("cannot keep tokens in the cache (%w): set %s to a folder that can be written", cause, cache.Setting)
 }
 
 // openCached returns the tokens of inputs, preparing them unless the cache has them.
@@ -44,21 +33,21 @@ func openCached(ctx context.Context, inputs []input, o Options) (*part, error) {
 		counts, err := tokenize(ctx, inputs, o, &tokens, &index)
 		return &part{shards: [][]byte{tokens.Bytes()}, index: index.Bytes(), tokens: counts.Tokens}, err
 	}
-	cache, err := cacheFolder()
+	folder, err := cache.Folder(cacheKind)
 	if err != nil {
-		return nil, err
+		return nil, noCache(err)
 	}
 	if slices.ContainsFunc(inputs, isPiped) {
-		return openOnce(ctx, inputs, o, cache)
+		return openOnce(ctx, inputs, o, folder)
 	}
 	before := stamps(inputs)
 	key, err := cacheKey(ctx, inputs, o)
 	if err != nil {
 		return nil, err
 	}
-	entry := filepath.Join(cache, key)
+	entry := filepath.Join(folder, key)
 	if _, err := os.Stat(entry); err == nil {
-		_ = os.Chtimes(entry, time.Now(), time.Now()) // a read-only cache is never pruned either
+		cache.Use(entry)
 		if p, err := openPrepared(ctx, entry, o); err == nil || ctx.Err() != nil {
 			return p, err
 		}
@@ -66,7 +55,7 @@ func openCached(ctx context.Context, inputs []input, o Options) (*part, error) {
 			return nil, noCache(err)
 		}
 	}
-	partial, err := prepareInCache(ctx, inputs, o, cache)
+	partial, err := prepareInCache(ctx, inputs, o, folder)
 	if err != nil {
 		return nil, err
 	}
@@ -83,8 +72,8 @@ func openCached(ctx context.Context, inputs []input, o Options) (*part, error) {
 }
 
 // openOnce prepares inputs that cannot be read again to be recognised, so their folder lasts only while it is open.
-func openOnce(ctx context.Context, inputs []input, o Options, cache string) (*part, error) {
-	partial, err := prepareInCache(ctx, inputs, o, cache)
+func openOnce(ctx context.Context, inputs []input, o Options, folder string) (*part, error) {
+	partial, err := prepareInCache(ctx, inputs, o, folder)
 	if err != nil {
 		return nil, err
 	}
@@ -96,9 +85,9 @@ func openOnce(ctx context.Context, inputs []input, o Options, cache string) (*pa
 	return p, nil
 }
 
-func prepareInCache(ctx context.Context, inputs []input, o Options, cache string) (string, error) {
-	prune(cache)
-	partial, err := newPartial(cache)
+func prepareInCache(ctx context.Context, inputs []input, o Options, folder string) (string, error) {
+	cache.Prune(folder)
+	partial, err := newPartial(folder)
 	if err != nil {
 		return "", noCache(err)
 	}
@@ -106,16 +95,6 @@ func prepareInCache(ctx context.Context, inputs []input, o Options, cache string
 		return "", errors.Join(err, os.RemoveAll(partial))
 	}
 	return partial, nil
-}
-
-// prune removes the entries that have outlived cacheLife, as far as it can.
-func prune(cache string) {
-	entries, _ := os.ReadDir(cache)
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > cacheLife {
-			_ = os.RemoveAll(filepath.Join(cache, entry.Name()))
-		}
-	}
 }
 
 // stamps returns the size and modification time of each input on disk.

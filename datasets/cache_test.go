@@ -7,11 +7,13 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	caches "github.com/slmlab/slmlab/datasets/cache"
 )
 
 func ownCache(t *testing.T) string {
 	t.Setenv("SLMLAB_CACHE", t.TempDir())
-	return must(cacheFolder())
+	return must(caches.Folder(cacheKind))
 }
 
 func TestCacheIsUsedAndNeverStale(t *testing.T) {
@@ -79,7 +81,7 @@ func TestUnusedEntriesArePruned(t *testing.T) {
 	kept := namesIn(cache)[0]
 	must(0, whole(t, from(file(t, "a.txt", "forgotten"))).Close())
 	for _, name := range namesIn(cache) {
-		must(0, os.Chtimes(filepath.Join(cache, name), time.Time{}, time.Now().Add(-2*cacheLife)))
+		must(0, os.Chtimes(filepath.Join(cache, name), time.Time{}, time.Now().Add(-2*caches.Life)))
 	}
 	whole(t, used)
 	whole(t, from(file(t, "a.txt", "new")))

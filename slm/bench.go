@@ -18,7 +18,7 @@ type TrainingSpeed struct {
 	TokensPerSecond float64 `json:"tokens_per_s"`
 	StepMillis      float64 `json:"step_ms"` // the mean, with the host's share
 	ReadySeconds    float64 `json:"ready_s"` // from the call to the end of the first step
-	// PeakGiB is what XLA assigns to a step, on CUDA; on the CPU it is ProcessGiB.
+	// PeakGiB is the most that the GPU's allocator has handed out during a step; on the CPU, Go's heap.
 	PeakGiB float64 `json:"peak_gib"`
 	// ProcessGiB is all that the process holds on the device, libraries and spare room included.
 	ProcessGiB float64 `json:"process_gib"`
@@ -40,11 +40,6 @@ const warmupSteps = 2
 
 func benchTrain(ctx context.Context, c Config, ready func()) (speed TrainingSpeed, err error) {
 	start := time.Now()
-	meter, err := device.NewMeter()
-	if err != nil {
-		return speed, err
-	}
-	defer meter.Close()
 	c.Progress, c.Growth, c.Optimizer.Name = orQuiet(c.Progress), []Stage{}, cmp.Or(c.Optimizer.Name, optimizer.AdamW)
 	timed := cmp.Or(c.Steps, 30)
 	c.Steps, c.SaveEvery, c.SampleEvery, c.ValidateEvery = timed+warmupSteps, 0, 0, mostSteps
@@ -60,7 +55,7 @@ func benchTrain(ctx context.Context, c Config, ready func()) (speed TrainingSpee
 				ready()
 			}
 		case job.Steps:
-			speed.PeakGiB, speed.ProcessGiB = meter.Read(job.Device)
+			speed.ProcessGiB = float64(job.Device.ProcessBytes()) / device.GiB
 		}
 	}
 	result, err := trainer.Run(ctx, job)
@@ -69,6 +64,7 @@ func benchTrain(ctx context.Context, c Config, ready func()) (speed TrainingSpee
 	}
 	first, last := result.History[warmupSteps-1], result.History[job.Steps-1]
 	weights, err := arch.Weights(job.Model)
+	speed.PeakGiB = float64(result.PeakBytes) / device.GiB
 	speed.StepMillis = 1000 * (last.Seconds - first.Seconds) / float64(timed)
 	speed.TokensPerSecond = float64(last.Tokens-first.Tokens) / (last.Seconds - first.Seconds)
 	speed.Loss, speed.Parameters, speed.Device = *cmp.Or(last.Loss, new(0.0)), arch.Trained(weights), job.Device.Kind

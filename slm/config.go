@@ -46,8 +46,9 @@ type Config struct {
 	ValidateEvery int     `json:"validate_every"` // steps between validations; a fifth of the run, at most 1,000
 	SampleEvery   int     `json:"sample_every"`   // steps between samples of text; only at the end by default
 
-	Device string `json:"device"` // "auto", "cpu" or "cuda"
-	DType  string `json:"dtype"`  // of the activations: "auto", "bf16" or "fp32"
+	Device  string `json:"device"`  // "auto", "cpu" or "cuda"
+	Devices int    `json:"devices"` // GPUs that share each batch; 1
+	DType   string `json:"dtype"`   // of the activations: "auto", "bf16" or "fp32"
 	// Recompute keeps only each layer's input for the backward pass.
 	Recompute bool `json:"recompute"`
 	// MemoryLimit, such as "2GiB", picks recomputation, loss chunks and micro-batches

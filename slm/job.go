@@ -74,6 +74,9 @@ func (c Config) place(job *trainer.Job) (need Memory, err error) {
 	if job.Device, err = openDevice(c.Device, orQuiet(c.Progress)); err != nil {
 		return need, err
 	}
+	if job.Device, err = job.Device.Several(cmp.Or(c.Devices, 1)); err != nil {
+		return need, err
+	}
 	if job.DType, err = job.Device.Precision(c.DType); err != nil {
 		return need, err
 	}

@@ -13,4 +13,9 @@ const Linked = false
 
 func installedPlugin() string { return "" }
 
-func loadPlugin(string) (compute.Backend, error) { return nil, errors.ErrUnsupported }
+func loadCUDA(path string) (compute.Backend, error) { return LoadPlugin(path, nil) }
+
+// LoadPlugin would start one of XLA's plugins.
+func LoadPlugin(string, map[string]any) (compute.Backend, error) { return nil, errors.ErrUnsupported }
+
+func bytesOnGPU() int64 { return 0 }

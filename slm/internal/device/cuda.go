@@ -13,13 +13,15 @@ import (
 	"github.com/gomlx/compute"
 	"github.com/gomlx/go-xla/compute/xla"
 	"github.com/gomlx/go-xla/pjrt"
+
+	"github.com/slmlab/slmlab/slm/internal/xlaplugin"
 )
 
 // Linked reports whether this build can use CUDA.
 const Linked = true
 
 // xlaFlags come before the user's own XLA_FLAGS, which therefore win.
-func xlaFlags() []string {
+func xlaFlags(plugin string) []string {
 	flags := []string{
 		"--xla_gpu_enable_triton_gemm=false",     // compiles faster, and cuBLAS runs as fast
 		"--xla_gpu_dot_merger_threshold_mb=0",    // the layers join the products that gain by it
@@ -28,8 +30,9 @@ func xlaFlags() []string {
 	if overlapsKernels() {
 		flags = append(flags, "--xla_gpu_command_buffer_scheduling_mode=CONCURRENT")
 	}
-	if folder := dumpFolder.Load(); folder != nil {
-		flags = append(flags, fmt.Sprintf("--xla_dump_to=%q", *folder))
+	// Where go-xla's installer has put NVIDIA's compiler. JAX's plugin finds its own.
+	if toolkit := firstMatch(filepath.Join(filepath.Dir(plugin), "..", "nvidia")); toolkit != "" {
+		flags = append(flags, fmt.Sprintf("--xla_gpu_cuda_data_dir=%q", toolkit))
 	}
 	return flags
 }
@@ -51,15 +54,26 @@ func installedPlugin() string {
 	return pjrt.AvailablePlugins()[CUDA]
 }
 
-// loadPlugin names the plugin by its path: the bare backend "xla" falls to the CPU without a word.
-func loadPlugin(path string) (compute.Backend, error) {
+func loadCUDA(path string) (compute.Backend, error) {
 	if !pjrt.IsCUDAName(path) || strings.Contains(path, ",") {
 		return nil, errors.New(`go-xla needs "cuda" in its path, and no comma`)
 	}
-	os.Setenv("XLA_FLAGS", strings.TrimSpace(strings.Join(xlaFlags(), " ")+" "+os.Getenv("XLA_FLAGS")))
-	if filepath.Base(path) == "xla_cuda_plugin.so" {
-		os.Setenv("GOPJRT_CUDA_CHECKS", "0") // it would warn that JAX's folders are not laid out like its own
-	}
-	// With TF32, float32 products would have only 10 bits.
-	return xla.New(fmt.Sprintf("%s,tf32=false,memory_fraction=%g", path, memoryFraction))
+	os.Setenv("XLA_FLAGS", strings.TrimSpace(strings.Join(xlaFlags(path), " ")+" "+os.Getenv("XLA_FLAGS")))
+	return LoadPlugin(path, pjrt.NamedValuesMap{"memory_fraction": float32(memoryFraction)})
 }
+
+// LoadPlugin starts one of XLA's plugins by its absolute path: the bare backend "xla" falls to the CPU without a word.
+func LoadPlugin(path string, options map[string]any) (compute.Backend, error) {
+	const logLevel = "TF_CPP_MIN_LOG_LEVEL" // read once, when the plugin is opened
+	os.Setenv(logLevel, cmp.Or(os.Getenv(logLevel), "3"))
+	if err := xlaplugin.Load(path, func() string { return gpuAtStart().description }); err != nil {
+		return nil, err
+	}
+	backend, err := xla.NewWithOptions(path+",tf32=false", options) // with TF32, float32 products would have only 10 bits
+	if err != nil {
+		return nil, err
+	}
+	return backend, nil
+}
+
+func bytesOnGPU() int64 { return xlaplugin.BytesInUse() }

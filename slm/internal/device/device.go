@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/gomlx/compute"
+	"github.com/gomlx/compute/distributed"
 	"github.com/gomlx/compute/dtypes"
 	"github.com/gomlx/compute/gobackend"
 )
@@ -30,6 +31,8 @@ type Device struct {
 	Description string
 	// Handicapped is set when something does stand in the way.
 	Handicapped bool
+
+	mesh *distributed.DeviceMesh // the GPUs that work as one; nil for a single device
 }
 
 // Open returns the named device; the empty name means Auto.
@@ -38,13 +41,13 @@ func Open(name string) (*Device, error) {
 	case CPU:
 		return openCPU(""), nil
 	case CUDA:
-		d, err := openCUDA()
+		d, err := OpenCUDA()
 		if err != nil {
 			return nil, fmt.Errorf("cannot use the device cuda: %w", err)
 		}
 		return d, nil
 	case Auto:
-		d, err := openCUDA()
+		d, err := OpenCUDA()
 		switch {
 		case err == nil:
 			return d, nil
@@ -73,25 +76,26 @@ func openCPU(remark string) *Device {
 	if !SIMD {
 		build = "no SIMD, so 10 to 16 times slower: build with GOEXPERIMENT=simd, as `make build` does"
 	}
-	return &Device{cpuBackend(), CPU, fmt.Sprintf("cpu (%d cores, %s)%s", runtime.GOMAXPROCS(0), build, remark), !SIMD || remark != ""}
+	return &Device{Backend: cpuBackend(), Kind: CPU, Description: fmt.Sprintf("cpu (%d cores, %s)%s", runtime.GOMAXPROCS(0), build, remark), Handicapped: !SIMD || remark != ""}
 }
 
-var openCUDA = sync.OnceValues(startCUDA)
+// OpenCUDA starts the GPUs once. Tests put virtual ones in their place.
+var OpenCUDA = sync.OnceValues(startCUDA)
 
 func startCUDA() (*Device, error) {
 	if err := FindGPU(); err != nil {
 		return nil, err
 	}
-	go freeAtStart()
+	go gpuAtStart()
 	plugin, err := FindPlugin()
 	if err != nil {
 		return nil, err
 	}
-	backend, err := loadPlugin(plugin)
+	backend, err := loadCUDA(plugin)
 	if err != nil {
 		return nil, fmt.Errorf("the plugin %s did not start (%w); `slm doctor` says more", plugin, err)
 	}
-	return &Device{backend, CUDA, "cuda (XLA, " + plugin + ")", false}, nil
+	return &Device{Backend: backend, Kind: CUDA, Description: "cuda (XLA, " + plugin + ")"}, nil
 }
 
 // Precision returns the type of activations that a name stands for. The empty

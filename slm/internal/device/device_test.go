@@ -14,9 +14,9 @@ func pretendGPU(t *testing.T) string {
 	if !Linked || installedPlugin() != "" {
 		t.Skip("needs a build with CUDA, and no plugin in go-xla's folders")
 	}
-	files, open := gpuFiles, openCUDA
-	t.Cleanup(func() { gpuFiles, openCUDA = files, open })
-	gpuFiles, openCUDA = []string{dir}, startCUDA
+	files, open := gpuFiles, OpenCUDA
+	t.Cleanup(func() { gpuFiles, OpenCUDA = files, open })
+	gpuFiles, OpenCUDA = []string{dir}, startCUDA
 	t.Setenv("PATH", dir)
 	t.Setenv("CUDA_VISIBLE_DEVICES", "0")
 	t.Setenv(PluginSetting, "")

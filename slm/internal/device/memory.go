@@ -4,39 +4,47 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
 	"runtime"
+	"runtime/metrics"
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/pbnjay/memory"
 )
 
-const gib = 1 << 30
+// GiB is the unit in which memory is reported.
+const GiB = 1 << 30
 
 // memoryFraction is the share of a GPU's free memory that XLA may take. The rest is for CUDA's libraries.
 const memoryFraction = 0.9
 
-// freeAtStart is the GPU's free memory before this process took any.
-var freeAtStart = sync.OnceValue(func() int64 { return gpuBytes("memory.free") })
+// gpuAtStart is the GPU before this process took any of its memory.
+var gpuAtStart = sync.OnceValue(func() (gpu struct {
+	description string
+	free        int64
+}) {
+	var asking sync.WaitGroup
+	asking.Go(func() { gpu.description, _ = DescribeGPU() })
+	gpu.free = gpuBytes("memory.free")
+	asking.Wait()
+	return gpu
+})
 
-// XLA reads its flags once in a process, so these count only until the GPU is first opened.
-var (
-	dumpFolder atomic.Pointer[string]
-	frugal     atomic.Bool
-)
+// frugal counts only until the GPU is first opened, because XLA reads its flags once in a process.
+var frugal atomic.Bool
 
 // roomyGPU is the free memory from which speed comes before memory by default.
-const roomyGPU = 32 * gib
+const roomyGPU = 32 * GiB
 
 // SpareMemory asks a GPU that is not open yet to put memory before speed.
 func SpareMemory() { frugal.Store(true) }
 
 // overlapsKernels decides whether independent kernels run side by side. That
 // shortens a step by up to a tenth, and takes up to half as much memory again.
-var overlapsKernels = sync.OnceValue(func() bool { return !frugal.Load() && freeAtStart() >= roomyGPU })
+var overlapsKernels = sync.OnceValue(func() bool { return !frugal.Load() && gpuAtStart().free >= roomyGPU })
 
 // Overlaps reports whether d runs kernels side by side, at a cost in memory.
 func (d *Device) Overlaps() bool { return d.Kind == CUDA && overlapsKernels() }
@@ -54,7 +62,7 @@ func gpuBytes(field string) int64 {
 // CPU that is half of all there is: a figure that does not vary, so that a resumed run is split as before.
 func (d *Device) FreeMemory() int64 {
 	if d.Kind == CUDA {
-		return int64(memoryFraction * float64(freeAtStart()))
+		return int64(memoryFraction * float64(gpuAtStart().free))
 	}
 	total := float64(memory.TotalMemory())
 	if allowed, err := numberIn("/sys/fs/cgroup/memory.max", anyNumber); err == nil { // in a container
@@ -63,50 +71,46 @@ func (d *Device) FreeMemory() int64 {
 	return int64(total / 2)
 }
 
-// Meter measures the memory of a benchmark. Make it before the device is opened.
-//
-// With JAX's plugin go-xla's memory statistics read 0, so it has XLA write its reports to a folder.
-type Meter struct {
-	dumps string
-}
-
-// NewMeter starts measuring.
-func NewMeter() (*Meter, error) {
-	dumps, err := os.MkdirTemp("", "slmlab-xla")
-	dumpFolder.Store(&dumps)
-	return &Meter{dumps}, err
-}
-
-// Close removes the reports.
-func (m *Meter) Close() error {
-	dumpFolder.Store(nil)
-	return os.RemoveAll(m.dumps)
+// Peak runs f, and returns the most bytes that it finds in use meanwhile: those that the
+// first GPU's allocator has handed out, or on the CPU those of Go's heap.
+func (d *Device) Peak(f func()) (most int64) {
+	inUse, heap := bytesOnGPU, []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+	if d.Kind == CPU {
+		inUse = func() int64 {
+			metrics.Read(heap)
+			return int64(heap[0].Value.Uint64())
+		}
+	}
+	// XLA's own peak cannot be reset, and counts what it takes to tune its kernels. A call holds its memory throughout.
+	var done atomic.Bool
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for most = inUse(); !done.Load(); time.Sleep(time.Millisecond) {
+			most = max(most, inUse())
+		}
+	})
+	defer watching.Wait()
+	defer done.Store(true)
+	f()
+	return
 }
 
 var (
-	assignedBytes = regexp.MustCompile(`Total bytes(?: used)?: (\d+)`)
-	anyNumber     = regexp.MustCompile(`(\d+)`)
-	residentKiB   = regexp.MustCompile(`VmHWM:\s*(\d+)`)
+	anyNumber   = regexp.MustCompile(`(\d+)`)
+	residentKiB = regexp.MustCompile(`VmHWM:\s*(\d+)`)
 )
 
-// Read returns, in GiB, the most that a compiled program is assigned, and what
-// the process holds on the device. On the CPU both are the peak resident memory.
-func (m *Meter) Read(d *Device) (peak, process float64) {
-	if d.Kind == CPU {
-		resident, err := numberIn("/proc/self/status", residentKiB)
-		if resident *= 1024; err != nil {
-			var stats runtime.MemStats
-			runtime.ReadMemStats(&stats)
-			resident = float64(stats.Sys)
-		}
-		return resident / gib, resident / gib
+// ProcessBytes returns all that the process holds on a GPU, or on the CPU its peak resident memory.
+func (d *Device) ProcessBytes() int64 {
+	if d.Kind == CUDA {
+		return processBytes()
 	}
-	reports, _ := filepath.Glob(filepath.Join(m.dumps, "*memory-usage-report.txt"))
-	for _, report := range reports {
-		assigned, _ := numberIn(report, assignedBytes)
-		peak = max(peak, assigned/gib)
+	if resident, err := numberIn("/proc/self/status", residentKiB); err == nil {
+		return int64(resident) << 10
 	}
-	return peak, float64(processBytes()) / gib
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.Sys)
 }
 
 func numberIn(path string, pattern *regexp.Regexp) (float64, error) {
@@ -124,7 +128,7 @@ func processBytes() int64 {
 	listing, _ := nvidiaSMI("--query-compute-apps=pid,used_memory")
 	own := regexp.MustCompile(fmt.Sprintf(`(?m)^%d, (\d+)`, os.Getpid())).FindStringSubmatch(listing)
 	if own == nil {
-		return max(freeAtStart()-gpuBytes("memory.free"), 0)
+		return max(gpuAtStart().free-gpuBytes("memory.free"), 0)
 	}
 	mebibytes, _ := strconv.ParseInt(own[1], 10, 64)
 	return mebibytes << 20

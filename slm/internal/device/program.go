@@ -26,14 +26,14 @@ type Program struct {
 // Compile traces build, whose graph.Parameter calls give the inputs in order,
 // and compiles its outputs. If ctx ends first it returns at once.
 func (d *Device) Compile(ctx context.Context, name string, build func(g *graph.Graph) []*graph.Node) (*Program, error) {
-	p := &Program{d, graph.NewGraph(d.Backend, name)}
-	if err := Await(ctx, func() error { return p.graph.Compile(build(p.graph)...) }); err != nil {
+	g := graph.NewGraph(d.Backend, name)
+	if err := Await(ctx, func() error { return d.compile(g, build) }); err != nil {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
 		return nil, fmt.Errorf("compiling %s: %w", name, err)
 	}
-	return p, nil
+	return &Program{d, g}, nil
 }
 
 // Await is Try for work that cannot be interrupted: if ctx ends first, it returns and leaves f running.
@@ -74,8 +74,11 @@ func (p *Program) Run(buffers []compute.Buffer, fromHost ...tensor.Tensor) (resu
 		return nil, err
 	}
 	defer Free(uploaded...)
-	inputs := slices.Concat(buffers, uploaded)
-	return p.call(inputs, make([]bool, len(inputs)))
+	inputs := p.device.byDevice(slices.Concat(buffers, uploaded))
+	if results, err = p.call(inputs, make([]bool, len(inputs))); err != nil {
+		return nil, err
+	}
+	return p.device.joined(results), nil
 }
 
 func (p *Program) call(inputs []compute.Buffer, donate []bool) (results []compute.Buffer, err error) {
@@ -85,7 +88,11 @@ func (p *Program) call(inputs []compute.Buffer, donate []bool) (results []comput
 			if err != nil {
 				return err
 			}
-			buffer, err := output.DonateBuffer(owner, 0)
+			holder, err := output.Device()
+			if err != nil {
+				return err
+			}
+			buffer, err := output.DonateBuffer(owner, holder)
 			if err != nil {
 				return err
 			}
@@ -111,16 +118,23 @@ func (p *Program) Free() { p.graph.Finalize() }
 
 // Upload copies tensors to the device.
 func (d *Device) Upload(tensors ...tensor.Tensor) ([]compute.Buffer, error) {
+	return d.upload(tensors, func(t tensor.Tensor, _ int) tensor.Tensor { return t })
+}
+
+func (d *Device) upload(tensors []tensor.Tensor, share func(t tensor.Tensor, device int) tensor.Tensor) ([]compute.Buffer, error) {
 	var buffers []compute.Buffer
-	for _, t := range tensors {
-		buffer, err := d.Backend.BufferFromFlatData(0, t.Flat(), t.Shape)
-		if err != nil {
-			Free(buffers...)
-			return nil, classify(err)
+	for device := range d.Count() {
+		for _, t := range tensors {
+			t = share(t, device)
+			buffer, err := d.Backend.BufferFromFlatData(compute.DeviceNum(device), t.Flat(), t.Shape)
+			if err != nil {
+				Free(buffers...)
+				return nil, classify(err)
+			}
+			buffers = append(buffers, buffer)
 		}
-		buffers = append(buffers, buffer)
 	}
-	return buffers, nil
+	return d.joined(buffers), nil
 }
 
 // Download copies buffers to the host. It may run beside a program that reads them.

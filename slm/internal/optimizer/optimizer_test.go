@@ -46,7 +46,7 @@ func update(o *optimizer.Optimizer, state tensor.Set, gradients values, number i
 			given = append(given, Reshape(Const(g, gradients[w.Name]), w.Shape...))
 		}
 		next, _ := o.Update(nodes, o.Gather(given), optimizer.Step{
-			Number: Const(g, int32(number)), Scale: Const(g, scale), Loss: Const(g, float32(1)), Born: born, DType: dtypes.Float32,
+			Number: Const(g, int32(number)), Rates: Const(g, o.Rates(float64(scale))), Loss: Const(g, float32(1)), Born: born, DType: dtypes.Float32,
 		})
 		return next
 	}))

@@ -36,13 +36,27 @@ const adamEpsilon = 1e-8
 // Step is what changes from one update to the next.
 type Step struct {
 	Number *Node // int32, from 0
-	Scale  *Node // the share of the peak rates
+	Rates  *Node // [stacks], from Optimizer.Rates
 	Loss   *Node
 	// Born gives, for each place along a weight's last axis, the step at which its
 	// optimizer state began: AdamW's bias correction counts from there.
 	Born func(name string) []int32
 	// DType is the precision of Muon's matrix products.
 	DType dtypes.DType
+}
+
+// Rates returns each stack's rate at a share of its peak. They are an input of
+// the graph, so that runs at different rates share one compiled program.
+func (o *Optimizer) Rates(scale float64) []float32 {
+	rates := make([]float32, len(o.stacks))
+	for i, s := range o.stacks {
+		peak := o.settings.Groups[s.weights[0].Group].Rate
+		if s.muon {
+			peak = o.settings.MuonRate
+		}
+		rates[i] = float32(scale) * float32(peak)
+	}
+	return rates
 }
 
 // Update returns the next state, and the norm of the gradients that Gather stacked.
@@ -61,12 +75,11 @@ func (o *Optimizer) Update(state, gradients []*Node, step Step) (next []*Node, n
 		weights, kept := state[len(next)], state[len(next)+1:]
 		var direction *Node
 		if s.muon {
-			group.Rate = o.settings.MuonRate
 			direction, kept = o.muon(gradient, kept[0], step.DType)
 		} else {
 			direction, kept = o.adam(gradient, kept[0], kept[1], s.age(step))
 		}
-		rate := MulScalar(step.Scale, group.Rate)
+		rate := Reshape(Slice(step.Rates, AxisElem(i)))
 		weights = Sub(Mul(weights, OneMinus(MulScalar(rate, group.Decay))), Mul(direction, rate))
 		next = append(append(next, weights), kept...)
 	}

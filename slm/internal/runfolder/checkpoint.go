@@ -34,6 +34,7 @@ type Status struct {
 	Skipped        int      `json:"skipped"`
 	Seconds        float64  `json:"train_s"`
 	ValidationLoss *float64 `json:"validation_loss,omitempty"` // if this step validated
+	PeakBytes      int64    `json:"peak_bytes,omitempty"`      // of device memory, in the run's last steps
 }
 
 // Checkpoint is all that a run needs in order to go on, less its frozen weights.

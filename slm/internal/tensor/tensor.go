@@ -40,6 +40,17 @@ func Of[T Element](values []T, dimensions ...int) Tensor {
 // Zeros returns a new tensor of zeros.
 func Zeros(shape shapes.Shape) Tensor { return Tensor{shape, make([]byte, shape.ByteSize())} }
 
+// Share returns part i of t, cut into equal parts along an axis.
+func (t Tensor) Share(axis, i, parts int) Tensor {
+	share := Tensor{Shape: t.Shape.Clone()}
+	share.Shape.Dimensions[axis] /= parts
+	size := int(shapes.Make(t.Shape.DType, share.Shape.Dimensions[axis:]...).ByteSize())
+	for whole := range slices.Chunk(t.Data, size*parts) {
+		share.Data = append(share.Data, whole[i*size:][:size]...)
+	}
+	return share
+}
+
 // Flat returns t's memory as a slice of its element type.
 func (t Tensor) Flat() any {
 	return dtypes.UnsafeAnySliceFromBytes(unsafe.Pointer(unsafe.SliceData(t.Data)), t.Shape.DType, t.Shape.Size())

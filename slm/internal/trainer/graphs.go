@@ -2,6 +2,7 @@ package trainer
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/gomlx/compute/dtypes"
 	"github.com/gomlx/compute/shapes"
@@ -18,24 +19,24 @@ import (
 // stateInputs declares a program's first inputs: the optimizer's slots, then the frozen weights.
 func (s *stage) stateInputs(g *Graph) (state []*Node, frozen map[string]*Node) {
 	for i, slot := range s.optimizer.Slots {
-		state = append(state, Parameter(g, fmt.Sprint("state_", i), slot.Shape()))
+		state = append(state, s.job.Device.Parameter(g, fmt.Sprint("state_", i), slot.Shape()))
 	}
 	frozen = map[string]*Node{}
 	for _, w := range s.weights {
 		if w.Frozen {
-			frozen[w.Name] = Parameter(g, w.Name, shapes.Make(s.job.DType, w.Shape...))
+			frozen[w.Name] = s.job.Device.Parameter(g, w.Name, shapes.Make(s.job.DType, w.Shape...))
 		}
 	}
 	return state, frozen
 }
 
-// batchInputs declares the inputs that `tensors` fills.
+// batchInputs declares the inputs that `tensors` fills. The last leading axis is a micro-batch, which several devices divide.
 func (s *stage) batchInputs(g *Graph, leading ...int) (tokens, docs, keys *Node) {
 	length := s.model.Dimensions().Context
-	leading = leading[:len(leading):len(leading)]
-	return Parameter(g, "tokens", shapes.Make(dtypes.Int32, append(leading, length+1)...)),
-		Parameter(g, "docs", shapes.Make(dtypes.Int32, append(leading, length)...)),
-		Parameter(g, "keys", shapes.Make(dtypes.Uint32, leading...))
+	input := func(name string, dtype dtypes.DType, last ...int) *Node {
+		return s.job.Device.SplitParameter(g, name, shapes.Make(dtype, slices.Concat(leading, last)...), len(leading)-1)
+	}
+	return input("tokens", dtypes.Int32, length+1), input("docs", dtypes.Int32, length), input("keys", dtypes.Uint32)
 }
 
 // forward runs the model on rows [batch, context+1], and returns what the loss needs.
@@ -93,14 +94,14 @@ func (s *stage) gradients(state []*Node, frozen map[string]*Node, rows, docs, ke
 func (s *stage) stepsGraph(g *Graph) []*Node {
 	state, frozen := s.stateInputs(g)
 	rows, docs, keys := s.batchInputs(g, s.stepsInCall, s.parts, s.microBatch)
-	scales := Parameter(g, "rate_scales", shapes.Make(dtypes.Float32, s.stepsInCall))
-	first, count := Parameter(g, "first", shapes.Make(dtypes.Int32)), Parameter(g, "count", shapes.Make(dtypes.Int32))
+	rates := s.job.Device.Parameter(g, "rates", shapes.Make(dtypes.Float32, s.stepsInCall, len(s.optimizer.Rates(1))))
+	first, count := s.job.Device.Parameter(g, "first", shapes.Make(dtypes.Int32)), s.job.Device.Parameter(g, "count", shapes.Make(dtypes.Int32))
 
 	step := func(i *Node, carried []*Node) []*Node {
 		log, state := carried[0], carried[1:]
 		loss, gradients := s.gradients(state, frozen, device.Row(rows, i), device.Row(docs, i), device.Row(keys, i))
 		state, norm := s.optimizer.Update(state, gradients, optimizer.Step{
-			Number: Add(first, i), Scale: device.Row(scales, i), Loss: loss, Born: s.born, DType: s.job.DType,
+			Number: Add(first, i), Rates: device.Row(rates, i), Loss: loss, Born: s.born, DType: s.job.DType,
 		})
 		log = DynamicUpdateSlice(log, Reshape(Stack([]*Node{loss, norm}, 0), 1, 2), []*Node{i, ZerosLike(i)})
 		return append([]*Node{log}, state...)
@@ -126,7 +127,7 @@ func (s *stage) growthGraph(g *Graph) []*Node {
 	before, _ := s.previous.stateInputs(g)
 	named := s.previous.optimizer.Nodes(before)
 	for _, w := range s.added {
-		named[w.Name] = Parameter(g, "new_"+w.Name, shapes.Make(dtypes.Float32, w.Shape...))
+		named[w.Name] = s.job.Device.Parameter(g, "new_"+w.Name, shapes.Make(dtypes.Float32, w.Shape...))
 	}
 	var state []*Node
 	for _, slot := range s.optimizer.Slots {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gomlx/compute"
+
 	"github.com/slmlab/slmlab/slm/internal/device"
 	"github.com/slmlab/slmlab/slm/internal/runfolder"
 	"github.com/slmlab/slmlab/slm/internal/tensor"
@@ -97,21 +99,28 @@ func (t *trainer) call(ctx context.Context, count int) ([]runfolder.Metrics, err
 	if err != nil {
 		return nil, err
 	}
-	batches, scales := make([]batch, count), make([]float32, s.stepsInCall)
+	stacks := len(s.optimizer.Rates(1))
+	batches, rates := make([]batch, count), make([]float32, s.stepsInCall*stacks)
 	for i := range batches {
-		batches[i], scales[i] = <-t.batches, float32(t.plan.rateScale(first+i))
+		batches[i] = <-t.batches
+		copy(rates[i*stacks:], s.optimizer.Rates(t.plan.rateScale(first+i)))
 	}
 	start := time.Now()
-	results, err := program.Run(t.inputs(), append(tensors(batches, length, s.stepsInCall, s.parts, s.microBatch),
-		tensor.Of(scales, len(scales)), tensor.Of([]int32{int32(first)}), tensor.Of([]int32{int32(count)}))...)
+	var log tensor.Tensor
+	var state []compute.Buffer
+	run := func() {
+		log, state, err = t.run(program, batches, []int{s.stepsInCall, s.parts, s.microBatch},
+			tensor.Of(rates, s.stepsInCall, stacks), tensor.Of([]int32{int32(first)}), tensor.Of([]int32{int32(count)}))
+	}
+	if first+count+mostStepsInCall < t.plan.Steps {
+		run()
+	} else { // by now the model is at its largest, and nothing compiles beside it
+		t.status.PeakBytes = max(t.status.PeakBytes, t.Device.Peak(run))
+	}
 	if err != nil {
 		return nil, err
 	}
-	log, err := device.Download(results[0])
-	device.Free(results[0])
-	if t.replaceState(results[1:]); err != nil {
-		return nil, err
-	}
+	t.replaceState(state)
 	now := time.Now()
 	seconds := now.Sub(t.clock).Seconds() / float64(count)
 	t.stepTime, t.clock = now.Sub(start)/time.Duration(count), now
@@ -124,7 +133,7 @@ func (t *trainer) call(ctx context.Context, count int) ([]runfolder.Metrics, err
 			Step: t.status.Step, RateScale: t.plan.rateScale(first + i), Tokens: t.plan.rowsBefore(t.status.Step) * int64(length),
 			Seconds: t.status.Seconds, Layers: s.Layers, Kernel: s.Kernel,
 		}
-		if loss, norm := float64(log[0].Floats()[2*i]), float64(log[0].Floats()[2*i+1]); finite(loss + norm) {
+		if loss, norm := float64(log.Floats()[2*i]), float64(log.Floats()[2*i+1]); finite(loss + norm) {
 			steps[i].Loss, steps[i].GradientNorm = &loss, norm
 		} else {
 			t.status.Skipped++
@@ -132,6 +141,27 @@ func (t *trainer) call(ctx context.Context, count int) ([]runfolder.Metrics, err
 	}
 	t.status.ValidationLoss = nil
 	return steps, nil
+}
+
+// run calls a program on the state, on batches with the given leading dimensions, and on more.
+// It downloads the first result, and leaves the rest to the caller.
+func (t *trainer) run(program *device.Program, batches []batch, leading []int, more ...tensor.Tensor) (first tensor.Tensor, rest []compute.Buffer, err error) {
+	rows, err := t.Device.UploadSplit(len(leading)-1, tensors(batches, t.Model.Dimensions().Context, leading...)...)
+	if err != nil {
+		return first, nil, err
+	}
+	defer device.Free(rows...)
+	results, err := program.Run(append(t.inputs(), rows...), more...)
+	if err != nil {
+		return first, nil, err
+	}
+	defer device.Free(results[0])
+	fetched, err := device.Download(results[0])
+	if err != nil {
+		device.Free(results[1:]...)
+		return first, nil, err
+	}
+	return fetched[0], results[1:], nil
 }
 
 func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
@@ -199,11 +229,11 @@ func (t *trainer) validate(ctx context.Context) (*float64, error) {
 		for i := from; i < min(from+size, rows); i++ {
 			b.read(t.Validation, i*t.Validation.Len()/rows, length, 0)
 		}
-		losses, err := program.Fetch(t.inputs(), tensors([]batch{b}, length, int(size))...)
+		losses, _, err := t.run(program, []batch{b}, []int{int(size)})
 		if err != nil {
 			return nil, err
 		}
-		for _, loss := range losses[0].Floats()[:len(b.keys)] {
+		for _, loss := range losses.Floats()[:len(b.keys)] {
 			sum += float64(loss)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/slmlab/slmlab/slm/internal/optimizer"
 )
 
-// Memory is an estimate, in bytes, of the device memory that training needs.
+// Memory is an estimate, in bytes, of the memory that training needs on each device.
 type Memory struct {
 	Weights     int64 `json:"weights"`
 	Optimizer   int64 `json:"optimizer"`   // its state, the gradients, and a step's copy of the state
@@ -80,7 +80,7 @@ func measure(job *Job) (f footprint, err error) {
 // need estimates the memory for a choice of Fit. The factors are fitted to XLA's
 // buffer assignments and to the Go backend's resident memory, and err high.
 func (f footprint) need(job *Job, fit Fit) Memory {
-	size, tokens := int64(job.DType.Size()), int64(fit.MicroBatch*job.Model.Dimensions().Context)
+	size, tokens := int64(job.DType.Size()), int64(fit.MicroBatch/job.Device.Count()*job.Model.Dimensions().Context)
 	m := Memory{Fit: fit, Weights: 4*f.trained + size*f.frozen}
 	m.Optimizer = 4*(2*f.state-f.trained) + (4+size)*f.trained + size*f.frozen
 	if job.Device.Kind == device.CPU {
@@ -123,20 +123,25 @@ func (job *Job) FitInto(limit int64, strict bool) (Memory, error) {
 	}
 	sizes := job.Model.Dimensions()
 	chunk := func(logits int) int { return max(logits/sizes.Vocab/128, 1) * 128 }
+	devices := job.Device.Count()
+	most := max(job.MicroBatch/devices, 1) // rows on each
 	var choices []Fit
-	for rows := job.MicroBatch; !job.Recompute && (rows == job.MicroBatch || rows*sizes.Context >= efficientTokens[job.Device.Kind]); rows /= 2 {
+	for rows := most; !job.Recompute && (rows == most || rows*sizes.Context >= efficientTokens[job.Device.Kind]); rows /= 2 {
 		if job.Device.Kind == device.CUDA {
 			choices = append(choices, Fit{rows, false, chunk(roomyLogits)})
 		}
 		choices = append(choices, Fit{rows, false, chunk(leanLogits)})
 	}
-	for rows := job.MicroBatch; rows > 0; rows /= 2 {
+	for rows := most; rows > 0; rows /= 2 {
 		choices = append(choices, Fit{rows, true, chunk(leanLogits)})
 	}
 	choices = append(choices, Fit{1, true, 128})
 
 	var need Memory
 	for i, choice := range choices {
+		if choice.MicroBatch *= devices; devices > 1 {
+			choice.LossChunk = choice.MicroBatch * sizes.Context // a chunk would be the rows of one device
+		}
 		if need = f.need(job, choice); limit > 0 && need.Total > limit && i+1 < len(choices) {
 			continue
 		} else if strict && need.Total > limit {

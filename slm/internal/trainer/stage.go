@@ -39,10 +39,13 @@ func newStages(job *Job, p plan) (stages []*stage, err error) {
 	var previous *stage
 	for _, period := range p.Stages {
 		s := &stage{period: period, job: job, previous: previous, stepsInCall: max(job.StepsInCall, 1), microBatch: min(job.MicroBatch, period.Rows)}
+		if devices := job.Device.Count(); s.Rows%devices != 0 {
+			return nil, fmt.Errorf("a step has %d rows, which %d devices cannot share evenly; make the batch a multiple of %d", s.Rows, devices, devices)
+		}
 		if job.Device.Kind == device.CUDA && job.StepsInCall == 0 {
 			s.stepsInCall = mostStepsInCall
 		}
-		for s.Rows%s.microBatch != 0 {
+		for s.Rows%s.microBatch != 0 || s.microBatch%job.Device.Count() != 0 {
 			s.microBatch--
 		}
 		s.parts = s.Rows / s.microBatch
