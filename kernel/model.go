@@ -3,9 +3,6 @@ package kernel
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 
 	"github.com/slmlab/slmlab/kernel/figure"
 	"github.com/slmlab/slmlab/slm"
@@ -18,12 +15,7 @@ func Summary(config arch.Model) (Table, error) {
 	if err != nil {
 		return Table{}, err
 	}
-	settings, err := arch.Settings(config)
-	var words []string
-	for _, key := range slices.Sorted(maps.Keys(settings)) {
-		words = append(words, fmt.Sprint(key, " ", settings[key]))
-	}
-	table := Table{Title: config.Architecture() + ": " + strings.Join(words, ", "), Header: []string{"part", "parameters", "share"}}
+	table := Table{Title: arch.Describe(config), Header: []string{"part", "parameters", "share"}}
 	total := 0
 	for _, part := range parts {
 		total += part.Parameters
@@ -34,7 +26,23 @@ func Summary(config arch.Model) (Table, error) {
 		}
 		table.Add(part.Name, part.Parameters, percent(float64(part.Parameters)/float64(total)))
 	}
-	return table, err
+	return table, nil
+}
+
+// Standings is the table of a comparison.
+func Standings(c slm.Comparison) Table {
+	table := Table{
+		Title:  fmt.Sprintf("%s tokens each, seed %d", format(c.Tokens), c.Seed),
+		Header: []string{"run", "parameters", "peak GiB", "tokens/s", "seconds", "validation loss"},
+	}
+	for _, run := range c.Runs {
+		if run.Diverged {
+			table.Add(run.Name, nil, nil, nil, nil, "diverged")
+		} else {
+			table.Add(run.Name, run.Parameters, run.PeakGiB, run.TokensPerSecond, run.Seconds, run.ValidationLoss)
+		}
+	}
+	return table
 }
 
 // percent is a number to a table, which aligns it right.

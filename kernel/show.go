@@ -18,7 +18,7 @@ import (
 // InNotebook reports whether the program is a notebook cell.
 func InNotebook() bool { return gonbui.IsNotebook }
 
-// Show displays each item: a [plot.Chart], a [Table], [Tokens], a string, or the summary of an [slm.Model] or [arch.Model].
+// Show displays each item: a [plot.Chart], a [Table], [Tokens], a string, or the summary of an [slm.Model], [arch.Model] or [slm.Comparison].
 //
 // It also takes the two results of a call, as in Show(figure.Attention(model, prompt)), and then returns that call's error.
 func Show(items ...any) error {
@@ -52,6 +52,8 @@ func show(item any) error {
 		return show(plainText(item))
 	case *slm.Model:
 		return show(item.Config())
+	case slm.Comparison:
+		return show(Standings(item))
 	case arch.Model:
 		return Show(Summary(item))
 	case view:

@@ -106,10 +106,13 @@ func (t Table) bundle() bundle {
 		}
 		page.WriteString("</tr>")
 	}
-	return bundle{mimeHTML: page.String() + "</table>", mimeText: t.terminal(false)}
+	return bundle{mimeHTML: page.String() + "</table>", mimeText: t.String()}
 }
 
-func (t Table) terminal(bool) string {
+func (t Table) terminal(bool) string { return t.String() }
+
+// String returns the table as aligned text.
+func (t Table) String() string {
 	rows, numeric := t.cells()
 	widths := make([]int, len(numeric))
 	oneLine := strings.NewReplacer("\n", "↵", "\t", " ")

@@ -40,11 +40,12 @@ type Config struct {
 	Growth []Stage `json:"growth"`
 
 	// Out is the run folder. Without one nothing is saved.
-	Out           string  `json:"out"`
-	SaveEvery     int     `json:"save_every"`     // steps between checkpoints
-	SaveMinutes   float64 `json:"save_minutes"`   // the most time between checkpoints; 10
-	ValidateEvery int     `json:"validate_every"` // steps between validations; a fifth of the run, at most 1,000
-	SampleEvery   int     `json:"sample_every"`   // steps between samples of text; only at the end by default
+	Out              string  `json:"out"`
+	SaveEvery        int     `json:"save_every"`        // steps between checkpoints
+	SaveMinutes      float64 `json:"save_minutes"`      // the most time between checkpoints; 10
+	ValidateEvery    int     `json:"validate_every"`    // steps between validations; a fifth of the run, at most 1,000
+	ValidationTokens int     `json:"validation_tokens"` // the most that one reads; by default a twentieth of the run's
+	SampleEvery      int     `json:"sample_every"`      // steps between samples of text; only at the end by default
 
 	Device  string `json:"device"`  // "auto", "cpu" or "cuda"
 	Devices int    `json:"devices"` // GPUs that share each batch; 1
@@ -56,6 +57,8 @@ type Config struct {
 	MemoryLimit string `json:"memory"`
 
 	Progress Progress `json:"-"`
+
+	noSample bool // at the end
 }
 
 // Optimizer holds the settings of AdamW and Muon, and the schedule of their rates.

@@ -32,7 +32,7 @@ func (c Config) job() (*trainer.Job, error) {
 	if err := cmp.Or(
 		arch.Within(1, mostSteps, map[string]int{"steps": c.Steps}),
 		arch.Within(1, mostRows, map[string]int{"batch": c.Batch, "accumulate": c.Accumulate}),
-		arch.Within(0, mostSteps, map[string]int{"save_every": c.SaveEvery, "validate_every": c.ValidateEvery, "sample_every": c.SampleEvery}),
+		arch.Within(0, mostSteps, map[string]int{"save_every": c.SaveEvery, "validate_every": c.ValidateEvery, "validation_tokens": c.ValidationTokens, "sample_every": c.SampleEvery}),
 		arch.Within(1, mostTokens, map[string]int{"batch × accumulate × context": c.Batch * c.Accumulate * length}),
 	); err != nil {
 		return nil, err
@@ -52,6 +52,7 @@ func (c Config) job() (*trainer.Job, error) {
 		return nil, fmt.Errorf("%s has no weight to train", c.Model.Architecture())
 	}
 	settings, err := c.settings(weights)
+	settings.ValidationRows = (c.ValidationTokens + length - 1) / length
 	progress := orQuiet(c.Progress)
 	job := &trainer.Job{
 		Settings: settings, Steps: c.Steps, Model: c.Model,

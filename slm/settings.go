@@ -73,7 +73,7 @@ func (s Settings) Set(key string, value any) {
 }
 
 // neverZero are the settings for which Config takes a zero to mean the default, which is not what someone who writes one wants.
-var neverZero = []string{"steps", "batch", "accumulate", "devices", "save_minutes", "validate_every", "optimizer.rate", "optimizer.muon_rate"}
+var neverZero = []string{"steps", "batch", "accumulate", "devices", "save_minutes", "validate_every", "validation_tokens", "optimizer.rate", "optimizer.muon_rate"}
 
 func (s Settings) checkNumbers(prefix string) error {
 	for key, value := range s {

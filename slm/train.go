@@ -79,7 +79,7 @@ func train(ctx context.Context, c Config) (_ *Result, err error) {
 		Seconds: ended.Seconds, GrowthSeconds: ended.GrowthSeconds, PeakGiB: float64(ended.PeakBytes) / device.GiB,
 		Skipped: ended.Skipped, Resumed: ended.Resumed,
 	}
-	if ended.Resumed < ended.Step {
+	if ended.Resumed < ended.Step && !c.noSample {
 		result.Sample = c.sample(ctx, ended.Step, result.Model, corpus)
 	}
 	return result, nil

@@ -43,15 +43,19 @@ func Names(folders []string) []string {
 
 // Curve turns a run's history into what [plot.Loss] draws.
 func Curve(name string, history []slm.Metrics) plot.Run {
+	return curve(name, history, func(m slm.Metrics) float64 { return float64(m.Step) })
+}
+
+func curve(name string, history []slm.Metrics, x func(slm.Metrics) float64) plot.Run {
 	run := plot.Run{Name: name}
 	var before slm.Metrics
 	for _, m := range history {
-		run.Steps, run.Loss = append(run.Steps, float64(m.Step)), append(run.Loss, TrainingLoss(m))
+		run.Steps, run.Loss = append(run.Steps, x(m)), append(run.Loss, TrainingLoss(m))
 		if m.ValidationLoss != nil {
-			run.ValidationSteps, run.ValidationLoss = append(run.ValidationSteps, float64(m.Step)), append(run.ValidationLoss, *m.ValidationLoss)
+			run.ValidationSteps, run.ValidationLoss = append(run.ValidationSteps, x(m)), append(run.ValidationLoss, *m.ValidationLoss)
 		}
 		if label := Growth(before, m); label != "" {
-			run.Growth = append(run.Growth, plot.Mark{X: float64(before.Step), Label: label})
+			run.Growth = append(run.Growth, plot.Mark{X: x(before), Label: label})
 		}
 		before = m
 	}

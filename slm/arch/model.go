@@ -111,6 +111,16 @@ func Settings(m Model) (map[string]any, error) {
 	return settings, decoder.Decode(&settings)
 }
 
+// Describe returns a model's architecture and settings in one line.
+func Describe(m Model) string {
+	settings, _ := Settings(m) // one that JSON cannot carry shows none
+	var words []string
+	for _, key := range slices.Sorted(maps.Keys(settings)) {
+		words = append(words, fmt.Sprint(key, " ", settings[key]))
+	}
+	return m.Architecture() + ": " + strings.Join(words, ", ")
+}
+
 // With returns a copy of m with the given settings changed, by their JSON keys.
 func With(m Model, changes map[string]any) (Model, error) {
 	settings, err := Settings(m)

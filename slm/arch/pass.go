@@ -23,6 +23,8 @@ type Pass struct {
 	DropoutKeys *graph.Node
 	// Recompute makes Apply keep no intermediate values for the backward pass.
 	Recompute bool
+	// LastLayer is the scope of a layer that is spared that: its backward pass comes first, so its values are needed at once.
+	LastLayer string
 	// State carries a decoder's memory from call to call; nil when not decoding.
 	State *State
 	// Recorder, if not nil, is shown what the model records.
@@ -112,7 +114,7 @@ func Apply[L Layer](p Pass, layer L, x *graph.Node) *graph.Node {
 		Layer L
 		X     *graph.Node
 	}
-	if p.Recompute {
+	if p.Recompute && (p.LastLayer == "" || p.LastLayer != p.scope) {
 		return layers.Recompute(inputs{layer, x}, func(in inputs) *graph.Node { return in.Layer.Forward(p, in.X) })
 	}
 	x = layer.Forward(p, x)

@@ -26,6 +26,8 @@ type Config struct {
 	Layers int    `json:"layers"`
 	Kernel int    `json:"kernel"`         // taps in each convolution
 	Init   string `json:"init,omitempty"` // InitUniform if empty
+	// NoIntentGate leaves out the gate with its channels, to measure what it is worth.
+	NoIntentGate bool `json:"no_intent_gate,omitempty"`
 }
 
 // Architecture implements arch.Model.
@@ -43,6 +45,14 @@ func (c Config) Check() error {
 		return fmt.Errorf("init is %q; it must be %q or %q", c.Init, InitUniform, InitIdentity)
 	}
 	return arch.CheckHeads(c.Width, c.Heads)
+}
+
+// streams names the convolutions after attention's input matrix, one for each block of its rows.
+func (c Config) streams() []string {
+	if c.NoIntentGate {
+		return []string{"conv_q", "conv_k", "conv_v"}
+	}
+	return []string{"conv_q", "conv_k", "conv_v", "conv_i"}
 }
 
 // Size implements arch.Grower.

@@ -5,6 +5,9 @@
 package neon
 
 import (
+	"slices"
+
+	"github.com/gomlx/compute/support/xslices"
 	. "github.com/gomlx/gomlx/core/graph"
 
 	"github.com/slmlab/slmlab/layers"
@@ -44,7 +47,7 @@ func (b block) Forward(p arch.Pass, x *Node) *Node {
 }
 
 type attention struct {
-	Input, Taps        *Node // four blocks of rows each: query, key, value, intent
+	Input, Taps        *Node // a block of rows each for query, key, value and intent
 	QueryNorm, KeyNorm *Node
 	Output             *Node
 	heads              int
@@ -53,9 +56,9 @@ type attention struct {
 
 func (c Config) attention(p arch.Pass, rotation *layers.Rotation) attention {
 	return attention{
-		Input: p.Weight("c_attn.weight", arch.FanIn, 4*c.Width, c.Width),
+		Input: p.Weight("c_attn.weight", arch.FanIn, len(c.streams())*c.Width, c.Width),
 		Taps: arch.Derived(p, "taps", func() *Node {
-			return Concatenate([]*Node{c.taps(p, "conv_q"), c.taps(p, "conv_k"), c.taps(p, "conv_v"), c.taps(p, "conv_i")}, 0)
+			return Concatenate(xslices.Map(c.streams(), func(name string) *Node { return c.taps(p, name) }), 0)
 		}),
 		QueryNorm: p.Gain("q_norm.weight", c.Width/c.Heads),
 		KeyNorm:   p.Gain("k_norm.weight", c.Width/c.Heads),
@@ -67,12 +70,16 @@ func (c Config) attention(p arch.Pass, rotation *layers.Rotation) attention {
 
 func (a attention) Forward(p arch.Pass, x *Node) *Node {
 	width := x.Shape().Dim(-1)
-	parts := layers.Chunks(p.Conv(layers.Linear(x, a.Input), a.Taps), width, width, width, width)
+	parts := layers.Chunks(p.Conv(layers.Linear(x, a.Input), a.Taps), slices.Repeat([]int{width}, a.Input.Shape().Dim(0)/width)...)
 	q := layers.RoPE(layers.RMSNorm(layers.SplitHeads(parts[0], a.heads), a.QueryNorm), a.rotation)
 	k := layers.RoPE(layers.RMSNorm(layers.SplitHeads(parts[1], a.heads), a.KeyNorm), a.rotation)
 	v := layers.SplitHeads(parts[2], a.heads) // [batch, time, heads, head size]
-	y, gate := layers.IntentGate(parts[3], layers.MergeHeads(p.Attend(q, k, v)))
-	p.Record("intent", gate)
+	y := layers.MergeHeads(p.Attend(q, k, v))
+	if len(parts) > 3 {
+		var gate *Node
+		y, gate = layers.IntentGate(parts[3], y)
+		p.Record("intent", gate)
+	}
 	return layers.Linear(y, a.Output)
 }
 

@@ -19,6 +19,7 @@ func (f whenReadyFlag) wait(e *env) error {
 }
 
 type benchTrainCommand struct {
+	presetFlags
 	runFlags
 	whenReadyFlag
 }

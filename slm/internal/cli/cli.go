@@ -25,6 +25,7 @@ type commands struct {
 	globals
 
 	Train    trainCommand     `cmd:"" help:"Train a model, or go on with a run that stopped."`
+	Compare  compareCommand   `cmd:"" help:"Train several presets or configs on the same budget, and compare them."`
 	Grow     growCommand      `cmd:"" help:"Add layers or kernel width to a model, without changing what it computes."`
 	Generate generateCommand  `cmd:"" help:"Continue a text."`
 	Score    scoreCommand     `cmd:"" help:"Show how much each token of standard input surprises a model."`

@@ -7,6 +7,7 @@ import (
 
 	"github.com/slmlab/slmlab/datasets/tokenizer"
 	"github.com/slmlab/slmlab/slm"
+	"github.com/slmlab/slmlab/slm/arch"
 )
 
 type importCommand struct {
@@ -37,5 +38,5 @@ func (c importCommand) Run(e *env) error {
 	if loss, chance := meanLoss(scores), math.Log(float64(t.Size())); loss > 0.8*chance {
 		e.progress.Note(fmt.Sprintf("its loss on plain English is %.1f, and guessing gives %.1f: it is untrained, or was trained with another tokenizer", loss, chance))
 	}
-	return e.print(map[string]any{"out": c.Out, "config": m.Config()}, "wrote %s: %s\n", filepath.Clean(c.Out), describe(m.Config()))
+	return e.print(map[string]any{"out": c.Out, "config": m.Config()}, "wrote %s: %s\n", filepath.Clean(c.Out), arch.Describe(m.Config()))
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -28,6 +27,7 @@ type inspectCommand struct {
 	Harmonics int     `group:"A --surface" placeholder:"N" help:"Keep only the first N."`
 	Wave      string  `group:"A --surface" placeholder:"NAME" help:"Draw it with triangle or sine waves, in place of its own."`
 
+	presetFlags
 	runFlags
 }
 
@@ -78,16 +78,6 @@ func (e *env) printUnless(err error, result any, text func() string) error {
 	return e.print(result, "%s", text())
 }
 
-// describe is an architecture and its settings in one line.
-func describe(config arch.Model) string {
-	settings, _ := arch.Settings(config) // a model that got this far has them
-	words := []string{config.Architecture()}
-	for _, key := range slices.Sorted(maps.Keys(settings)) {
-		words = append(words, fmt.Sprint(key, " ", settings[key]))
-	}
-	return strings.Join(words, ", ")
-}
-
 func summarise(e *env, settings slm.Settings) error {
 	config, err := settings.Config()
 	if err != nil {
@@ -123,7 +113,7 @@ func summarise(e *env, settings slm.Settings) error {
 	need, size := summary.Memory, func(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
 	return e.printUnless(err, summary, func() string {
 		return fmt.Sprintf("%s\n\n%s\ntraining at %d rows a pass needs about %s: %s for weights, %s for the optimizer, %s for activations\n",
-			describe(config.Model), table(rows), need.MicroBatch, size(need.Total), size(need.Weights), size(need.Optimizer), size(need.Activations))
+			arch.Describe(config.Model), table(rows), need.MicroBatch, size(need.Total), size(need.Weights), size(need.Optimizer), size(need.Activations))
 	})
 }
 

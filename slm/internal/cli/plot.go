@@ -56,14 +56,18 @@ func (c plotCommand) Run(e *env) error {
 		}
 		charts = append(charts, chart)
 	}
+	if err := e.writePage(out, charts...); err != nil {
+		return err
+	}
+	return e.print(map[string]any{"out": out, "figures": c.Figures}, "%s\n", out)
+}
+
+func (e *env) writePage(path string, charts ...plot.Chart) error {
 	var html bytes.Buffer
 	if err := page.Figures(&html, charts...); err != nil {
 		return cmp.Or(e.ctx.Err(), err)
 	}
-	if err := atomicfile.Write(filepath.Dir(out), atomicfile.Bytes(filepath.Base(out), html.Bytes())); err != nil {
-		return err
-	}
-	return e.print(map[string]any{"out": out, "figures": c.Figures}, "%s\n", out)
+	return atomicfile.Write(filepath.Dir(path), atomicfile.Bytes(filepath.Base(path), html.Bytes()))
 }
 
 func (c plotCommand) chart(ctx context.Context, name string, models []*slm.Model) (plot.Chart, error) {

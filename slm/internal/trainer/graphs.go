@@ -59,7 +59,7 @@ func (s *stage) forward(p arch.Pass, trained, frozen map[string]*Node, rows, doc
 func (s *stage) gradients(state []*Node, frozen map[string]*Node, rows, docs, keys *Node) (loss *Node, gradients []*Node) {
 	ofPart := func(part *Node) []*Node {
 		trained := s.optimizer.Nodes(state)
-		p := arch.Pass{DropoutKeys: device.Row(keys, part), Recompute: s.job.Recompute}
+		p := arch.Pass{DropoutKeys: device.Row(keys, part), Recompute: s.job.Recompute, LastLayer: s.job.lastLayer}
 		hidden, head, targets := s.forward(p, trained, frozen, device.Row(rows, part), device.Row(docs, part))
 		loss := DivScalar(layers.CrossEntropy(hidden, head, targets, s.job.LossChunk), s.parts)
 		var weights []*Node

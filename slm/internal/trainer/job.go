@@ -36,6 +36,7 @@ type Job struct {
 	Device *device.Device
 	DType  dtypes.DType
 	Fit
+	lastLayer string // the scope of the final model's last layer
 	// StepsInCall is the most steps in one call to the device; 0 picks what suits it.
 	StepsInCall int
 
@@ -62,6 +63,8 @@ type Settings struct {
 	Growth    []Stage            `json:"growth"`
 	// FreshOptimizer drops the optimizer's state at each growth step.
 	FreshOptimizer bool `json:"fresh_optimizer"`
+	// ValidationRows is the most rows that a validation reads; 0 suits it to the run's length.
+	ValidationRows int `json:"validation_rows,omitempty"`
 }
 
 // Stage is a stretch of a run in which the model has one size. Zeros mean the run's own.

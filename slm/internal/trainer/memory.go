@@ -30,7 +30,8 @@ type footprint struct {
 	// For each token: the results of all matrix products, those of the largest
 	// unit of recomputation, and the results of the units themselves.
 	products, largestUnit, unitOutputs int64
-	scores, largestScores              int64 // attention weights, which only the CPU keeps
+	scores, largestScores              int64  // attention weights, which only the CPU keeps
+	lastUnit                           string // its scope
 }
 
 // measure traces the model on one row.
@@ -65,8 +66,8 @@ func measure(job *Job) (f footprint, err error) {
 	}
 	p := arch.Pass{DType: dtypes.Float32, Lookup: func(w arch.Weight) *graph.Node { return nodes[w.Name] }}
 	p.Recorder = func(name string, value *graph.Node) {
-		if strings.HasSuffix(name, "output") {
-			f.unitOutputs += perToken(value)
+		if scope, ok := strings.CutSuffix(name, "output"); ok {
+			f.unitOutputs, f.lastUnit = f.unitOutputs+perToken(value), scope
 			endUnit()
 		} else if strings.HasSuffix(name, "attention") {
 			f.scores, f.largestScores = f.scores+perToken(value), max(f.largestScores, perToken(value))
@@ -121,6 +122,7 @@ func (job *Job) FitInto(limit int64, strict bool) (Memory, error) {
 	if err != nil {
 		return Memory{}, err
 	}
+	job.lastLayer = f.lastUnit
 	sizes := job.Model.Dimensions()
 	chunk := func(logits int) int { return max(logits/sizes.Vocab/128, 1) * 128 }
 	devices := job.Device.Count()

@@ -32,7 +32,7 @@ type period struct {
 
 func newPlan(s Settings, steps int) plan {
 	// Validating must stay a small part of a short run.
-	p := plan{Steps: steps, ValidationRows: max(s.Rows*min(steps/20, 64), 32)}
+	p := plan{Steps: steps, ValidationRows: cmp.Or(s.ValidationRows, max(s.Rows*min(steps/20, 64), 32))}
 	p.Rates = ramps(s, knot{-1, 0}, steps)
 
 	stages, total, before := s.Growth, 0, 0
@@ -92,6 +92,12 @@ func (p plan) stageEnd(index int) int {
 		return p.Stages[index+1].Start
 	}
 	return p.Steps
+}
+
+// TokensPerStep is the mean over a job's steps.
+func (job *Job) TokensPerStep() float64 {
+	const steps = 1 << 30 // enough that no stage is rounded
+	return float64(newPlan(job.Settings, steps).rowsBefore(steps)) / steps * float64(job.Model.Dimensions().Context)
 }
 
 // rowsBefore is the number of rows that the first steps read.
