@@ -37,6 +37,14 @@ func presets() map[string]Config {
 		"neon213-tiny": {Steps: 600, Batch: 8, Model: neon.Config{
 			Sizes: arch.Sizes{Context: 128, Vocab: bytesVocab}, Width: 96, Heads: 3, Hidden: 256, Layers: 3, Kernel: 5,
 		}},
+		"neon213-mini": {
+			Steps: 3600, Batch: 64, Growth: []Stage{{Layers: 3, Kernel: 3, Steps: 1}, {Kernel: 3, Steps: 1}, {Steps: 2}},
+			Model: neon.Config{Sizes: arch.Sizes{Context: 256, Vocab: gpt216kVocab}, Width: 256, Heads: 4, Hidden: 640, Layers: 6, Kernel: 9},
+		},
+		"deltaslm-mini": {Steps: 3600, Batch: 64, Model: deltaslm.Config{
+			Sizes: arch.Sizes{Context: 256, Vocab: gpt216kVocab}, Width: 256, Heads: 4, Hidden: 768, Order: 32, State: 32,
+			Passes: []int{3, 6, 3}, DepthCycles: []float64{2, 4, 2}, Basis: layers.Triangle, Tracker: true, RoPE: true,
+		}},
 		"single-layer":      delta([]int{1}, []float64{2}, deltaslm.None, false),
 		"simple-loop":       delta([]int{24}, []float64{8}, deltaslm.None, false),
 		"deep-24":           delta(slices.Repeat([]int{1}, 24), slices.Repeat([]float64{2}, 24), deltaslm.None, false),

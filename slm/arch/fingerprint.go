@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"regexp"
 
 	"github.com/gomlx/compute"
@@ -19,7 +20,7 @@ import (
 // address matches a pointer in a node's description, which differs from one run of a program to the next.
 var address = regexp.MustCompile(`0x[0-9a-f]+`)
 
-// Fingerprint hashes what m's code does in training: its weights with their first values, and the
+// Fingerprint hashes what m's code does in training: its weights with a sample of their first values, and the
 // graph of its forward and backward pass with every constant. Comments and names of variables do not count.
 func Fingerprint(m Model) (string, error) {
 	weights, err := Weights(m)
@@ -34,7 +35,7 @@ func Fingerprint(m Model) (string, error) {
 		var trained []*graph.Node
 		for _, w := range weights {
 			fmt.Fprintln(hash, w.Name, w.Shape, w.Group, w.Embedding, w.Frozen, w.Output)
-			_ = binary.Write(hash, binary.LittleEndian, w.Initial(0)) // a hash takes any write
+			_ = binary.Write(hash, binary.LittleEndian, w.sample()) // a hash takes any write
 			if nodes[w.Name] = graph.Parameter(g, w.Name, shapes.Make(dtypes.Float32, w.Shape...)); !w.Frozen {
 				trained = append(trained, nodes[w.Name])
 			}
@@ -55,6 +56,21 @@ func Fingerprint(m Model) (string, error) {
 		fmt.Fprintln(hash, address.ReplaceAllString(node.String(), ""))
 	}
 	return fmt.Sprintf("%x", hash.Sum(nil)), nil
+}
+
+// sample draws first values from all over w. Drawing them all would take seconds for a large model.
+func (w Weight) sample() []float64 {
+	const most = 1 << 12
+	random, size := rand.New(rand.NewPCG(0, 0)), w.Size()
+	values := make([]float64, min(size, most))
+	for i := range values {
+		at := i
+		if i >= most/2 && size > most {
+			at = random.IntN(size)
+		}
+		values[i] = w.Init(random, w.Shape, at)
+	}
+	return values
 }
 
 // A graph forgets the values of its larger constants, so these three catch them on their way to the backend.

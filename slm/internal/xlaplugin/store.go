@@ -3,7 +3,7 @@
 package xlaplugin
 
 import (
-	"crypto/sha256"
+	"crypto/sha512"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -52,7 +52,7 @@ func (s store) key(code, options []byte) string {
 	if err != nil {
 		return ""
 	}
-	hash := sha256.New()
+	hash := sha512.New()
 	fmt.Fprintf(hash, "%s %q ", s.setting(), options)
 	hash.Write(code)
 	return filepath.Join(folder, fmt.Sprintf("%.16x.zst", hash.Sum(nil)))
