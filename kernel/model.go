@@ -36,6 +36,9 @@ func Standings(c slm.Comparison) Table {
 		Header: []string{"run", "parameters", "peak GiB", "tokens/s", "seconds", "validation loss"},
 	}
 	for _, run := range c.Runs {
+		if run.Skipped > 0 {
+			run.Name += fmt.Sprintf(" (%d steps skipped)", run.Skipped)
+		}
 		if run.Diverged {
 			table.Add(run.Name, nil, nil, nil, nil, "diverged")
 		} else {

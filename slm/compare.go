@@ -140,6 +140,6 @@ func (e Entrant) run(ctx context.Context) (Standing, error) {
 	last := result.History[len(result.History)-1]
 	return Standing{
 		Name: e.Name, Parameters: arch.Trained(weights), PeakGiB: result.PeakGiB, TokensPerSecond: float64(last.Tokens) / result.Seconds,
-		Seconds: result.Seconds, ValidationLoss: result.ValidationLoss, History: thinned(result.History),
+		Seconds: result.Seconds, ValidationLoss: result.ValidationLoss, Skipped: result.Skipped, History: thinned(result.History),
 	}, err
 }

@@ -33,6 +33,7 @@ type Standing struct {
 	TokensPerSecond float64 `json:"tokens_per_s,omitempty"`
 	Seconds         float64 `json:"train_s,omitempty"`
 	ValidationLoss  float64 `json:"validation_loss,omitempty"`
+	Skipped         int     `json:"skipped,omitempty"` // steps that were not finite
 	// History has about a hundred of the steps, each with the mean loss since the one before.
 	History []Metrics `json:"history,omitempty"`
 }
