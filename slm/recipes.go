@@ -69,9 +69,7 @@ func (c Config) withRecipe(fineTuning bool) (_ Config, err error) {
 		o.fill(Optimizer{Beta1: new(0.9), Beta2: new(0.95), Warmup: new(0.03), Cooldown: new(0.6)})
 		defaults.Rate = 3e-3
 	}
-	if _, looped := c.Model.(arch.Tuner); looped {
-		defaults.Rate /= 3
-	}
+	defaults.Rate *= cmp.Or(c.tuning().RateScale, 1)
 	if fineTuning { // full rates would wash out what the model knows
 		defaults.Rate, defaults.MuonRate = defaults.Rate/4, defaults.MuonRate/4
 	}
@@ -89,6 +87,14 @@ func (c Config) withRecipe(fineTuning bool) (_ Config, err error) {
 		}
 	}
 	return c, nil
+}
+
+// tuning returns the model's own defaults for c's optimizer, if it has any.
+func (c Config) tuning() arch.Tuning {
+	if tuner, ok := c.Model.(arch.Tuner); ok {
+		return tuner.Tuning(cmp.Or(c.Optimizer.Name, optimizer.Muon))
+	}
+	return arch.Tuning{}
 }
 
 // publishedGrowth starts with half the layers and no convolution, adds the layers
@@ -137,10 +143,7 @@ func (c Config) settings(weights []arch.Weight) (s trainer.Settings, err error) 
 
 	groups := map[string]optimizer.Group{}
 	for _, w := range weights {
-		own := arch.Group{RateScale: 1, Decay: defaultDecay}
-		if tuner, ok := c.Model.(arch.Tuner); ok {
-			own = cmp.Or(tuner.Groups()[w.Group], own)
-		}
+		own := cmp.Or(c.tuning().Groups[w.Group], arch.Group{RateScale: 1, Decay: defaultDecay})
 		set := o.Groups[w.Group]
 		groups[w.Group] = optimizer.Group{Rate: *cmp.Or(set.Rate, new(o.Rate*own.RateScale)), Decay: *cmp.Or(set.Decay, &own.Decay)}
 		nonNegative("the rate of the group "+w.Group, groups[w.Group].Rate)

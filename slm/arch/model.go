@@ -50,9 +50,15 @@ type Packer interface {
 	SeparatesDocuments()
 }
 
-// Tuner is a model with defaults of its own for its optimizer groups.
+// Tuner is a model with defaults of its own for the optimizer, which is "muon" or "adamw".
 type Tuner interface {
-	Groups() map[string]Group
+	Tuning(optimizer string) Tuning
+}
+
+// Tuning is AdamW's default rate, as a multiple of the recipe's, and the settings of optimizer groups by name.
+type Tuning struct {
+	RateScale float64
+	Groups    map[string]Group
 }
 
 // Group is an optimizer group's rate, as a multiple of the run's, and its weight decay.

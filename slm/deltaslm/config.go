@@ -37,14 +37,18 @@ func (Config) Architecture() string { return "deltaslm" }
 // SeparatesDocuments implements arch.Packer.
 func (Config) SeparatesDocuments() {}
 
-// Groups implements arch.Tuner. The decays are the authors'.
-func (Config) Groups() map[string]arch.Group {
-	return map[string]arch.Group{
-		arch.BaseGroup: {RateScale: 1, Decay: 0.1},
-		AmplitudeGroup: {RateScale: 0.3, Decay: 0.01},
-		FrequencyGroup: {RateScale: 1},
-		PhaseGroup:     {RateScale: 1},
+// Tuning implements arch.Tuner. The decays are the authors'.
+func (c Config) Tuning(optimizer string) arch.Tuning {
+	scale, amplitude, wave := 1.0/3, 0.3, 1.0
+	if c.FrozenEmbedding && optimizer == "muon" { // AdamW's base is then only gains and biases, which gain by a high rate
+		scale, amplitude, wave = 5, 1.0/750, 1.0/75
 	}
+	return arch.Tuning{RateScale: scale, Groups: map[string]arch.Group{
+		arch.BaseGroup: {RateScale: 1, Decay: 0.1},
+		AmplitudeGroup: {RateScale: amplitude, Decay: 0.01},
+		FrequencyGroup: {RateScale: wave},
+		PhaseGroup:     {RateScale: wave},
+	}}
 }
 
 // Check implements arch.Checker.

@@ -134,6 +134,9 @@ func (job *Job) FitInto(limit int64, strict bool) (Memory, error) {
 		}
 		choices = append(choices, Fit{rows, false, chunk(leanLogits)})
 	}
+	if job.Device.Kind == device.CUDA {
+		choices = append(choices, Fit{most, true, chunk(2 * leanLogits)})
+	}
 	for rows := most; rows > 0; rows /= 2 {
 		choices = append(choices, Fit{rows, true, chunk(leanLogits)})
 	}
