@@ -16,5 +16,6 @@ import "embed"
 //go:embed [dkls][ael]*/*/*/*[^t].go [dkls][ael]*/*/*/*[^s]t.go
 //go:embed datasets/internal/hub/list.go datasets/opticks/opticks.txt
 //go:embed kernel/jupyter/driver.py kernel/jupyter/requirements.txt kernel/page/*.gz kernel/page/LICENSE.* kernel/page/page.html
+//go:embed slm/experiments/*.json slm/trained/README.md slm/trained/*-mini
 //go:embed notebooks/*.md notebooks/*.ipynb notebooks/sweep.go
 var Source embed.FS

@@ -5,6 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 
@@ -77,12 +80,19 @@ type Model struct {
 }
 
 // Load reads a model folder or a run folder. It takes at most one Options.
-func Load(dir string, options ...Options) (*Model, error) {
+func Load(dir string, options ...Options) (*Model, error) { return load(os.ReadFile, dir, options) }
+
+// LoadFS is Load for a model folder in a file system, such as one embedded in the program.
+func LoadFS(files fs.FS, dir string, options ...Options) (*Model, error) {
+	return load(func(path string) ([]byte, error) { return fs.ReadFile(files, filepath.ToSlash(path)) }, dir, options)
+}
+
+func load(files modelfile.Reader, dir string, options []Options) (*Model, error) {
 	o, err := onlyOptions(options)
 	if err != nil {
 		return nil, err
 	}
-	stored, err := modelfile.Load(dir, architectures(o.Architectures...))
+	stored, err := files.Load(dir, architectures(o.Architectures...))
 	if err != nil {
 		return nil, err
 	}

@@ -22,6 +22,7 @@ import (
 
 // Settings are a run's settings as a config file has them: Config's JSON keys,
 // with "preset" to start from and a table "model" to change the model's own.
+// In place of a folder, "from" may hold a *Model.
 type Settings map[string]any
 
 // ReadSettings reads a config file in TOML, of at most 1 MiB.
@@ -110,13 +111,20 @@ func (s Settings) Config() (c Config, err error) {
 		Model  map[string]any `json:"model"`
 	}
 	from, _ := s["from"].(string)
-	if preset, _ := s["preset"].(string); preset != "" || from == "" {
+	loaded, _ := s["from"].(*Model)
+	switch preset, _ := s["preset"].(string); {
+	case preset != "" || from == "" && loaded == nil:
 		c, err = Preset(cmp.Or(preset, DefaultPreset))
-	} else {
+	case loaded != nil:
+		c.Model = loaded.Config()
+	default:
 		c.Model, err = modelfile.LoadConfig(from, architectures())
 	}
 	if err != nil {
 		return c, err
+	}
+	if c.FromModel = loaded; loaded != nil {
+		delete(s, "from")
 	}
 	text, err := json.Marshal(s)
 	if err != nil {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/slmlab/slmlab/slm"
 	"github.com/slmlab/slmlab/slm/internal/device"
+	"github.com/slmlab/slmlab/slm/trained"
 )
 
 // commands is the whole command line. Each command has a file of its own, with a struct of flags and a Run method.
@@ -98,7 +99,10 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	parser := kong.Must(&line, kong.Name("slm"), kong.Description("Train, grow, inspect and run small language models."),
 		kong.Writers(stdout, stderr), kong.Exit(func(int) { helped = true }),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.WithHyphenPrefixedParameters(true),
-		kong.Vars{"presets": strings.Join(slm.Presets(), ", "), "recipes": strings.Join(slm.Recipes(), ", ")})
+		kong.Vars{
+			"presets": strings.Join(slm.Presets(), ", "), "recipes": strings.Join(slm.Recipes(), ", "),
+			"model": "A model folder, a run folder, or one of ours: " + strings.Join(trained.Names(), ", ") + ".",
+		})
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}

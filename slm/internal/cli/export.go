@@ -6,18 +6,17 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/slmlab/slmlab/slm"
 	"github.com/slmlab/slmlab/slm/internal/modelfile"
 )
 
 type exportCommand struct {
-	Model string `required:"" placeholder:"DIR" help:"A model folder or a run folder."`
+	Model string `required:"" placeholder:"DIR" help:"${model}"`
 	DType string `name:"dtype" default:"fp32" help:"How the matrices are stored: fp32, fp16, bf16 or int8."`
 	Out   string `required:"" placeholder:"DIR" help:"A new or empty folder."`
 }
 
 func (c exportCommand) Run(e *env) error {
-	m, err := slm.Load(c.Model)
+	m, err := loadModel(c.Model)
 	if err != nil {
 		return err
 	}

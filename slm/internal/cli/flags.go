@@ -103,7 +103,10 @@ func (f presetFlags) settings(e *env, command any) (settings slm.Settings, err e
 	if e.deviceGiven {
 		settings.Set("device", e.Device)
 	}
-	return settings, nil
+	if name, _ := settings["from"].(string); isTrained(name) {
+		settings["from"], err = loadModel(name)
+	}
+	return settings, err
 }
 
 // config returns the run that the command's settings describe, reporting to the terminal.

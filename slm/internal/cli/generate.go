@@ -25,11 +25,11 @@ func (f dtypeFlag) options(e *env) slm.Options {
 
 // modelFlags are those of every command that runs a model.
 type modelFlags struct {
-	Model string `required:"" placeholder:"DIR" help:"A model folder or a run folder."`
+	Model string `required:"" placeholder:"DIR" help:"${model}"`
 	dtypeFlag
 }
 
-func (f modelFlags) load(e *env) (*slm.Model, error) { return slm.Load(f.Model, f.options(e)) }
+func (f modelFlags) load(e *env) (*slm.Model, error) { return loadModel(f.Model, f.options(e)) }
 
 type generateCommand struct {
 	modelFlags

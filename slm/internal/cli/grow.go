@@ -8,7 +8,7 @@ import (
 )
 
 type growCommand struct {
-	Model  string `required:"" placeholder:"DIR" help:"Model or run folder."`
+	Model  string `required:"" placeholder:"DIR" help:"${model}"`
 	Layers int    `placeholder:"N" help:"Number of layers to grow to."`
 	Kernel int    `placeholder:"K" help:"Kernel width to grow to."`
 	Seed   uint64 `placeholder:"N" help:"Seed of the new layers' weights."`
@@ -19,7 +19,7 @@ func (c growCommand) Run(e *env) error {
 	if c.Layers == 0 && c.Kernel == 0 {
 		return errors.New("say what to grow to, with --layers, --kernel or both")
 	}
-	model, err := slm.Load(c.Model)
+	model, err := loadModel(c.Model)
 	if err != nil {
 		return err
 	}

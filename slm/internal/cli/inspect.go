@@ -15,7 +15,7 @@ import (
 )
 
 type inspectCommand struct {
-	Model *string `key:"from" placeholder:"DIR" help:"A model folder or a run folder. Without one, the model that train would make from the same flags."`
+	Model *string `key:"from" placeholder:"DIR" help:"${model} Without one, the model that train would make from the same flags."`
 
 	Prompt  *string `group:"Inside a --model" xor:"view" placeholder:"TEXT" help:"Attention, gates, multipliers and each layer's participation ratio on this text."`
 	Taps    bool    `group:"Inside a --model" xor:"view" help:"The taps of every convolution."`
@@ -46,7 +46,7 @@ func (c inspectCommand) Run(e *env) error {
 	case c.Model == nil:
 		return summarise(e, settings)
 	}
-	m, err := slm.Load(*c.Model)
+	m, err := loadModel(*c.Model)
 	switch {
 	case err != nil:
 		return err

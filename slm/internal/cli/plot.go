@@ -19,7 +19,7 @@ import (
 
 type plotCommand struct {
 	Figures []string `arg:"" name:"figure" enum:"loss,surface,harmonics,tracker,taps,attention,intent,gates,participation,surprise" help:"One or more of: ${enum}."`
-	Model   []string `required:"" sep:"none" placeholder:"DIR" help:"Model or run folder. Repeat it to compare runs in loss, or models in taps."`
+	Model   []string `required:"" sep:"none" placeholder:"DIR" help:"${model} Repeat it to compare runs in loss, or models in taps."`
 	Out     string   `placeholder:"FILE" help:"The page to write. Without it, the first figure's name with .html."`
 	Prompt  string   `placeholder:"TEXT" help:"The text that tracker, attention, intent, gates, participation and surprise read."`
 
@@ -41,7 +41,7 @@ func (c plotCommand) Run(e *env) error {
 	var models []*slm.Model
 	if slices.ContainsFunc(c.Figures, func(name string) bool { return name != "loss" }) {
 		for _, dir := range c.Model {
-			m, err := slm.Load(dir, slm.Options{Device: e.Device, Progress: e.progress})
+			m, err := loadModel(dir, slm.Options{Device: e.Device, Progress: e.progress})
 			if err != nil {
 				return err
 			}

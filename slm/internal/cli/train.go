@@ -11,7 +11,7 @@ import (
 type trainCommand struct {
 	presetFlags
 	Out  *string `key:"out" placeholder:"DIR" help:"Run folder. Default: runs/PRESET."`
-	From *string `key:"from" placeholder:"DIR" help:"Model folder to fine-tune."`
+	From *string `key:"from" placeholder:"DIR" help:"What to fine-tune. ${model}"`
 	trainingFlags
 	SampleEvery *int `group:"Saving" key:"sample_every" placeholder:"N" help:"Steps between samples of text."`
 }
@@ -25,8 +25,8 @@ func (c trainCommand) Run(e *env) error {
 		name, _ := settings["preset"].(string)
 		if c.Config != "" {
 			name = stem(c.Config)
-		} else if config.From != "" {
-			name = filepath.Base(config.From) + "-tuned"
+		} else if from := *cmp.Or(c.From, &config.From); from != "" {
+			name = filepath.Base(from) + "-tuned"
 		}
 		config.Out = filepath.Join("runs", cmp.Or(name, slm.DefaultPreset))
 	}

@@ -59,8 +59,18 @@ func (m Model) SaveNew(dir string) error {
 
 // LoadConfig reads only the config of the model in dir.
 func LoadConfig(dir string, known []arch.Model) (arch.Model, error) {
+	return Reader(os.ReadFile).config(dir, known)
+}
+
+// Load reads the model in dir, which must be of a known architecture, and checks that its three files agree.
+func Load(dir string, known []arch.Model) (Model, error) { return Reader(os.ReadFile).Load(dir, known) }
+
+// Reader returns the contents of a file.
+type Reader func(path string) ([]byte, error)
+
+func (read Reader) config(dir string, known []arch.Model) (arch.Model, error) {
 	path := filepath.Join(dir, ConfigFile)
-	text, err := os.ReadFile(path)
+	text, err := read(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s is not a model folder: there is no %s (a run writes it at its first checkpoint)", dir, path)
 	} else if err != nil {
@@ -73,10 +83,10 @@ func LoadConfig(dir string, known []arch.Model) (arch.Model, error) {
 	return config, nil
 }
 
-// Load reads the model in dir, which must be of a known architecture, and checks that its three files agree.
-func Load(dir string, known []arch.Model) (m Model, err error) {
+// Load is the package's Load, for files that need not be on the disk.
+func (read Reader) Load(dir string, known []arch.Model) (m Model, err error) {
 	configPath, weightsPath, tokenizerPath := filepath.Join(dir, ConfigFile), filepath.Join(dir, WeightsFile), filepath.Join(dir, TokenizerFile)
-	if m.Config, err = LoadConfig(dir, known); err != nil {
+	if m.Config, err = read.config(dir, known); err != nil {
 		return m, err
 	}
 	specs, err := arch.Weights(m.Config)
@@ -84,7 +94,7 @@ func Load(dir string, known []arch.Model) (m Model, err error) {
 		return m, fmt.Errorf("%s: %w", configPath, err)
 	}
 
-	text, err := os.ReadFile(tokenizerPath)
+	text, err := read(tokenizerPath)
 	if err != nil {
 		return m, err
 	}
@@ -95,10 +105,14 @@ func Load(dir string, known []arch.Model) (m Model, err error) {
 		return m, fmt.Errorf("%s: %w", tokenizerPath, err)
 	}
 
-	if m.Weights, m.Metadata, err = tensor.Read(weightsPath); err != nil {
+	data, err := read(weightsPath)
+	if err != nil {
 		return m, err
 	}
-	if err = cmp.Or(widen(m.Weights), m.borrowFrozen(dir, specs)); err == nil {
+	if m.Weights, m.Metadata, err = tensor.Parse(data); err == nil {
+		err = cmp.Or(widen(m.Weights), m.borrowFrozen(dir, specs))
+	}
+	if err == nil {
 		err = CheckWeights(specs, m.Weights)
 	}
 	if err != nil {
