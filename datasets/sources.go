@@ -17,6 +17,9 @@ import (
 	"github.com/slmlab/slmlab/datasets/opticks"
 )
 
+// RunMarker is a file that every run folder has. A search for text passes such folders over.
+const RunMarker = ".slm-lock"
+
 const stdinName = "-"
 
 type format int
@@ -179,7 +182,7 @@ func walk(folder string, ancestors []fs.FileInfo) (files []input, err error) {
 }
 
 // isRun reports whether a folder is a training run's, by the lock file that each has.
-func isRun(folder string) bool { return holds(folder, ".slm-lock") }
+func isRun(folder string) bool { return holds(folder, RunMarker) }
 
 func holds(folder, name string) bool {
 	_, err := os.Stat(filepath.Join(folder, name))

@@ -112,7 +112,7 @@ func (l *Live) Close() error {
 
 func (l *Live) print(line string) {
 	if !InNotebook() {
-		fmt.Fprintln(os.Stderr, printable(strings.TrimPrefix(l.title+": "+line, ": ")))
+		fmt.Fprintln(os.Stderr, Printable(strings.TrimPrefix(l.title+": "+line, ": ")))
 	}
 }
 

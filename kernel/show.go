@@ -90,4 +90,4 @@ type plainText string
 
 func (plainText) check() error           { return nil }
 func (t plainText) bundle() bundle       { return bundle{mimeText: string(t)} }
-func (t plainText) terminal(bool) string { return printable(string(t)) + "\n" }
+func (t plainText) terminal(bool) string { return Printable(string(t)) + "\n" }

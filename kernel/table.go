@@ -118,13 +118,13 @@ func (t Table) String() string {
 	oneLine := strings.NewReplacer("\n", "↵", "\t", " ")
 	for _, row := range rows {
 		for i := range row {
-			row[i] = printable(oneLine.Replace(row[i]))
+			row[i] = Printable(oneLine.Replace(row[i]))
 			widths[i] = max(widths[i], utf8.RuneCountInString(row[i]))
 		}
 	}
 	var text strings.Builder
 	if t.Title != "" {
-		text.WriteString(printable(t.Title) + "\n")
+		text.WriteString(Printable(t.Title) + "\n")
 	}
 	for _, row := range rows {
 		for i := range row {
@@ -142,4 +142,4 @@ func (t Table) String() string {
 // noMath is the attribute that stops JupyterLab from typesetting whatever lies between two dollar signs.
 const noMath = `class="mathjax_ignore"`
 
-func htmlText(text string) string { return html.EscapeString(printable(text)) }
+func htmlText(text string) string { return html.EscapeString(Printable(text)) }

@@ -37,7 +37,7 @@ func saveFigure(figure *plot.Figure) error {
 	if err := os.WriteFile(path, contents, 0o644); err != nil {
 		return err
 	}
-	_, err = fmt.Printf("%s: %s\n", printable(cmp.Or(figure.Title, "Figure")), path)
+	_, err = fmt.Printf("%s: %s\n", Printable(cmp.Or(figure.Title, "Figure")), path)
 	return err
 }
 
@@ -45,8 +45,8 @@ func wantsColor(file *os.File) bool {
 	return term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == ""
 }
 
-// printable spells out the control characters in text, with which a model's sample could steer the terminal.
-func printable(text string) string {
+// Printable spells out the control characters in text, with which a model's sample could steer the terminal.
+func Printable(text string) string {
 	var result strings.Builder
 	for _, r := range text {
 		if unicode.IsControl(r) && r != '\n' && r != '\t' {

@@ -113,7 +113,7 @@ func (t Tokens) terminal(color bool) string {
 	heading, chips := t.chips()
 	var text strings.Builder
 	if heading != "" {
-		text.WriteString(printable(heading) + "\n")
+		text.WriteString(Printable(heading) + "\n")
 	}
 	for i, c := range chips {
 		switch {

@@ -67,11 +67,12 @@ func (c *Contest) level(ctx context.Context) error {
 	var first map[string]string
 	for i := range c.Entrants {
 		e := &c.Entrants[i]
-		if !filepath.IsLocal(e.Name) || e.Name == "." || strings.ContainsAny(e.Name, `/\~`) {
+		switch {
+		case !filepath.IsLocal(e.Name) || e.Name == "." || strings.ContainsAny(e.Name, `/\~`):
 			return fmt.Errorf("the name %q cannot be that of a run folder; leave out / \\ and ~", e.Name)
-		} else if slices.ContainsFunc(c.Entrants[:i], func(other Entrant) bool { return strings.EqualFold(other.Name, e.Name) }) {
+		case slices.ContainsFunc(c.Entrants[:i], func(other Entrant) bool { return strings.EqualFold(other.Name, e.Name) }):
 			return fmt.Errorf("two runs are named %s; rename one", e.Name)
-		} else if slices.Contains(slices.Concat(e.Data, e.Validation), "-") {
+		case slices.Contains(slices.Concat(e.Data, e.Validation), "-"):
 			return errors.New("standard input can be read by only one run; save it as a file")
 		}
 		job, shared, err := e.terms(ctx)

@@ -6,7 +6,7 @@ import (
 	"io"
 	"math"
 
-	"github.com/slmlab/slmlab/slm/internal/atomicfile"
+	"github.com/slmlab/slmlab/slm/atomicfile"
 	"github.com/slmlab/slmlab/slm/internal/modelfile"
 	"github.com/slmlab/slmlab/slm/internal/textfile"
 )

@@ -15,7 +15,7 @@ import (
 
 	"github.com/slmlab/slmlab/datasets"
 	"github.com/slmlab/slmlab/slm/arch"
-	"github.com/slmlab/slmlab/slm/internal/atomicfile"
+	"github.com/slmlab/slmlab/slm/atomicfile"
 	"github.com/slmlab/slmlab/slm/internal/device"
 	"github.com/slmlab/slmlab/slm/internal/modelfile"
 	"github.com/slmlab/slmlab/slm/internal/runfolder"

@@ -1,9 +1,7 @@
 package slm
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -126,18 +124,9 @@ func (s Settings) Config() (c Config, err error) {
 	if c.FromModel = loaded; loaded != nil {
 		delete(s, "from")
 	}
-	text, err := json.Marshal(s)
-	if err != nil {
-		return c, fmt.Errorf("a setting is not a finite number: %w", err)
-	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.DisallowUnknownFields()
 	file.Config = &c
-	if err := decoder.Decode(&file); err != nil {
-		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-			return c, fmt.Errorf("the setting %s must be of type %s, not %s", strings.TrimPrefix(wrong.Field, "Config."), wrong.Type, wrong.Value)
-		}
-		return c, fmt.Errorf("the config has an %s; docs/configs.md lists each table's keys, and the model's sizes go under [model]", strings.TrimPrefix(err.Error(), "json: "))
+	if err := arch.Assign(&file, s, "the config", "docs/configs.md lists each table's keys, and the model's sizes go under [model]"); err != nil {
+		return c, err
 	}
 	c.Model, err = arch.With(c.Model, file.Model)
 	return c, err

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/slmlab/slmlab/kernel/internal/workspace"
+	"github.com/slmlab/slmlab/slm/atomicfile"
 )
 
 // cellTag keeps plotly.js out of cells; see package kernel.
@@ -88,5 +89,5 @@ func (s *Session) writeKernelspec(gonb string, environment []string) error {
 	if err != nil {
 		return err
 	}
-	return replaceFile(filepath.Join(s.scratch, "kernels", "slmlab", "kernel.json"), spec)
+	return atomicfile.Replace(filepath.Join(s.scratch, "kernels", "slmlab", "kernel.json"), spec)
 }

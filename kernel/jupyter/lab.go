@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"github.com/slmlab/slmlab/slm/atomicfile"
 )
 
 // SetUp installs everything, after which no method needs the network.
@@ -43,7 +45,7 @@ func (s *Session) Lab(ctx context.Context, options LabOptions) error {
 	}
 	// Otherwise JupyterLab opens by asking whether it may fetch news.
 	const noNews = `{"disabledExtensions": {"@jupyterlab/apputils-extension:announcements": true}}`
-	if err := replaceFile(filepath.Join(s.scratch, "labconfig", "page_config.json"), []byte(noNews)); err != nil {
+	if err := atomicfile.Replace(filepath.Join(s.scratch, "labconfig", "page_config.json"), []byte(noNews)); err != nil {
 		return err
 	}
 	args := append([]string{"lab", folder, first, strconv.Itoa(options.Port), strconv.FormatBool(options.Browser)}, ours...)

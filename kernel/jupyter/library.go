@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/mod/modfile"
+
+	"github.com/slmlab/slmlab/slm/atomicfile"
 )
 
 const (
@@ -76,7 +78,7 @@ func unpackWalkthroughs(source fs.FS, folder string) (ours []string, err error) 
 		path := filepath.Join(folder, filepath.FromSlash(name))
 		present, err := os.ReadFile(path)
 		if errors.Is(err, fs.ErrNotExist) {
-			present, err = contents, replaceFile(path, contents)
+			present, err = contents, atomicfile.Replace(path, contents)
 		}
 		if filepath.Ext(path) == ".ipynb" && bytes.Equal(present, contents) {
 			ours = append(ours, path)
@@ -84,28 +86,4 @@ func unpackWalkthroughs(source fs.FS, folder string) (ours []string, err error) 
 		return err
 	})
 	return ours, err
-}
-
-// replaceFile writes a file whole or not at all.
-func replaceFile(path string, contents []byte) error {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
-	mode := fs.FileMode(0o644)
-	if info, err := os.Stat(path); err == nil {
-		mode = info.Mode().Perm()
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(contents)
-	if err := errors.Join(err, file.Sync(), file.Close(), os.Chmod(file.Name(), mode)); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
 }

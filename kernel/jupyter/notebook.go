@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/slmlab/slmlab/kernel/page"
+	"github.com/slmlab/slmlab/slm/atomicfile"
 )
 
 // Outputs says what a run writes back into its notebook.
@@ -47,7 +48,7 @@ func (s *Session) Run(ctx context.Context, path string, save Outputs, report io.
 	if err != nil {
 		return err
 	}
-	return replaceFile(path, contents)
+	return atomicfile.Replace(path, contents)
 }
 
 // readNotebook refuses what is plainly no notebook, before a set-up that may take minutes.
@@ -116,5 +117,5 @@ func (s *Session) Export(ctx context.Context, path, destination string, run bool
 	if err := (page.Page{Title: title, Body: template.HTML(body), Math: true}).Write(&html); err != nil {
 		return err
 	}
-	return replaceFile(destination, html.Bytes())
+	return atomicfile.Replace(destination, html.Bytes())
 }

@@ -28,7 +28,7 @@ func newSession(t *testing.T) *jupyter.Session {
 	gallery := must.M1(os.ReadFile("testdata/gallery.ipynb"))
 	t.Chdir(t.TempDir())
 	write(t, "gallery.ipynb", string(gallery))
-	session := must.M1(jupyter.Open(t.Context(), jupyter.Config{Source: slmlab.Source, Device: "cpu", Note: func(note string) { t.Log(note) }}))
+	session := must.M1(jupyter.Open(t.Context(), jupyter.Config{Source: slmlab.Source, Note: func(note string) { t.Log(note) }}))
 	if err := session.SetUp(t.Context()); err != nil {
 		t.Fatal(err)
 	}
@@ -171,7 +171,7 @@ func TestStaticOutputs(t *testing.T) {
 	source := t.TempDir()
 	must.M(os.CopyFS(source, slmlab.Source))
 	write(t, filepath.Join(source, "notebooks", "0-gallery.ipynb"), saved)
-	installed := must.M1(jupyter.Open(t.Context(), jupyter.Config{Source: os.DirFS(source), Device: "cpu"}))
+	installed := must.M1(jupyter.Open(t.Context(), jupyter.Config{Source: os.DirFS(source)}))
 	t.Cleanup(func() { must.M(installed.Close()) })
 	tab.MustNavigate(startLab(t, installed, ""))
 	tab.await("every picture in JupyterLab", `document.querySelectorAll(".jp-RenderedSVG img").length == 12`)

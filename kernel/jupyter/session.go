@@ -14,7 +14,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"time"
 
@@ -30,8 +29,8 @@ type Config struct {
 	Source fs.FS
 	// Python is an interpreter that has the user's own JupyterLab. Without one, a private environment is made.
 	Python string
-	// Device is "cpu", "cuda", or "auto" or empty for whichever the machine has. Only "cuda" links a GPU backend.
-	Device string
+	// CUDA links the GPU's backend into cells and scripts, which then build more slowly.
+	CUDA bool
 	// Note, if set, hears of each slow step of the set-up.
 	Note func(message string)
 }
@@ -55,10 +54,7 @@ func Open(ctx context.Context, config Config) (*Session, error) {
 		config.Note = func(string) {}
 	}
 	s := &Session{config: config}
-	if !slices.Contains([]string{"", "auto", "cpu", "cuda"}, config.Device) {
-		return nil, fmt.Errorf("unknown device %q: use auto, cpu or cuda", config.Device)
-	}
-	if config.Device == "cpu" || config.Device != "cuda" && !hasGPU(ctx) {
+	if !config.CUDA {
 		s.tags = append(s.tags, "cpuonly")
 	}
 	var err error
@@ -93,11 +89,6 @@ func homeFolder() (string, error) {
 		return "", fmt.Errorf("%w: set %s to a folder for Jupyter and the Go kernel", err, HomeVariable)
 	}
 	return filepath.Abs(home)
-}
-
-func hasGPU(ctx context.Context) bool {
-	list, err := exec.CommandContext(ctx, "nvidia-smi", "-L").Output()
-	return runtime.GOOS == "linux" && err == nil && strings.HasPrefix(string(list), "GPU")
 }
 
 // install runs a step of the set-up unless an earlier session finished it, in a folder of home that it has to

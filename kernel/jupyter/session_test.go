@@ -49,7 +49,7 @@ func TestKernelspecCarriesTheBuild(t *testing.T) {
 	t.Setenv(HomeVariable, t.TempDir())
 	t.Setenv("GOFLAGS", "-mod=mod -tags=mine -p=1")
 	for device, tags := range map[string]string{"cpu": "cpuonly,mine,cell", "cuda": "mine,cell"} {
-		s := must.M1(Open(t.Context(), Config{Device: device}))
+		s := must.M1(Open(t.Context(), Config{CUDA: device == "cuda"}))
 		defer s.Close()
 		must.M(s.writeKernelspec("gonb", append(s.goEnvironment(cellTag), "PATH=/a$b")))
 		var spec struct{ Env map[string]string }

@@ -135,20 +135,29 @@ func With(m Model, changes map[string]any) (Model, error) {
 	}
 	known := strings.Join(slices.Sorted(maps.Keys(settings)), ", ")
 	maps.Copy(settings, changes)
-	text, err := json.Marshal(settings)
-	if err != nil {
+	changed, value := shallowCopy(m)
+	if err := Assign(value.Addr().Interface(), settings, m.Architecture(), "its settings are "+known); err != nil {
 		return nil, err
 	}
-	changed, value := shallowCopy(m)
+	return changed.Interface().(Model), nil
+}
+
+// Assign sets the fields of the struct that target points to, by their JSON keys.
+// The error for a key that it lacks names the owner of the settings, and gives the advice.
+func Assign(target any, settings map[string]any, owner, advice string) error {
+	text, err := json.Marshal(settings)
+	if err != nil {
+		return err
+	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(value.Addr().Interface()); err != nil {
-		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-			return nil, fmt.Errorf("the setting %s must be of type %s, not %s", wrong.Field, wrong.Type, wrong.Value)
-		}
-		return nil, fmt.Errorf("%s: %s; its settings are %s", m.Architecture(), strings.TrimPrefix(err.Error(), "json: "), known)
+	err = decoder.Decode(target)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("the setting %s must be of type %s, not %s", strings.TrimPrefix(wrong.Field, "Config."), wrong.Type, wrong.Value)
+	} else if err != nil {
+		return fmt.Errorf("%s: %s; %s", owner, strings.TrimPrefix(err.Error(), "json: "), advice)
 	}
-	return changed.Interface().(Model), nil
+	return nil
 }
 
 // shallowCopy copies m, which may be a struct or a pointer to one, and returns

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/slmlab/slmlab/kernel"
 	"github.com/slmlab/slmlab/slm"
 	"github.com/slmlab/slmlab/slm/internal/device"
 )
@@ -139,7 +140,7 @@ func (c generateCommand) write(e *env, m *slm.Model, options slm.GenerateOptions
 	}
 	shown := func(text string) string { return text }
 	if isTerminal(e.stdout) {
-		shown = printable
+		shown = kernel.Printable
 	}
 	unsaid := all[0].Prompt // held back until the notes on standard error are over
 	for piece, err := range m.GenerateBatch(e.ctx, rows, options) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/slmlab/slmlab"
 	"github.com/slmlab/slmlab/kernel/jupyter"
+	"github.com/slmlab/slmlab/slm/internal/device"
 )
 
 type notebookCommands struct {
@@ -27,7 +28,8 @@ type jupyterFlags struct {
 }
 
 func (f jupyterFlags) withSession(e *env, use func(*jupyter.Session) error) error {
-	session, err := jupyter.Open(e.ctx, jupyter.Config{Source: slmlab.Source, Python: f.Python, Device: e.Device, Note: e.progress.Note})
+	cuda := e.Device == device.CUDA || e.Device == device.Auto && device.FindGPU() == nil
+	session, err := jupyter.Open(e.ctx, jupyter.Config{Source: slmlab.Source, Python: f.Python, CUDA: cuda, Note: e.progress.Note})
 	if err != nil {
 		return err
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/slmlab/slmlab/kernel/page"
 	"github.com/slmlab/slmlab/kernel/plot"
 	"github.com/slmlab/slmlab/slm"
-	"github.com/slmlab/slmlab/slm/internal/atomicfile"
+	"github.com/slmlab/slmlab/slm/atomicfile"
 )
 
 type plotCommand struct {
@@ -67,7 +67,7 @@ func (e *env) writePage(path string, charts ...plot.Chart) error {
 	if err := page.Figures(&html, charts...); err != nil {
 		return cmp.Or(e.ctx.Err(), err)
 	}
-	return atomicfile.Write(filepath.Dir(path), atomicfile.Bytes(filepath.Base(path), html.Bytes()))
+	return atomicfile.Replace(path, html.Bytes())
 }
 
 func (c plotCommand) chart(ctx context.Context, name string, models []*slm.Model) (plot.Chart, error) {

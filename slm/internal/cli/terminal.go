@@ -4,13 +4,12 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 	"time"
-	"unicode"
 
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
+	"github.com/slmlab/slmlab/kernel"
 	"github.com/slmlab/slmlab/slm"
 )
 
@@ -90,17 +89,7 @@ func (t *terminal) Step(m slm.Metrics, steps int) {
 }
 
 func (t *terminal) Sample(step int, text string) {
-	t.Note(fmt.Sprintf("sample at step %d:\n%s\n", step, printable(text)))
-}
-
-// printable replaces what a terminal would obey or garble in a model's text.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)
+	t.Note(fmt.Sprintf("sample at step %d:\n%s\n", step, kernel.Printable(text)))
 }
 
 // show draws a task's bar on a terminal, and elsewhere prints its status now and then.

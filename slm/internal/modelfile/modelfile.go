@@ -14,7 +14,7 @@ import (
 
 	"github.com/slmlab/slmlab/datasets/tokenizer"
 	"github.com/slmlab/slmlab/slm/arch"
-	"github.com/slmlab/slmlab/slm/internal/atomicfile"
+	"github.com/slmlab/slmlab/slm/atomicfile"
 	"github.com/slmlab/slmlab/slm/internal/tensor"
 )
 

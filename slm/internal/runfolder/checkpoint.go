@@ -15,7 +15,7 @@ import (
 	"strconv"
 
 	"github.com/slmlab/slmlab/slm/arch"
-	"github.com/slmlab/slmlab/slm/internal/atomicfile"
+	"github.com/slmlab/slmlab/slm/atomicfile"
 	"github.com/slmlab/slmlab/slm/internal/modelfile"
 	"github.com/slmlab/slmlab/slm/internal/tensor"
 )

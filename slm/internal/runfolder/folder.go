@@ -18,7 +18,8 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/slmlab/slmlab/slm/internal/atomicfile"
+	"github.com/slmlab/slmlab/datasets"
+	"github.com/slmlab/slmlab/slm/atomicfile"
 	"github.com/slmlab/slmlab/slm/internal/modelfile"
 )
 
@@ -27,7 +28,7 @@ const Format = 1
 
 const (
 	runFile  = "run.json"
-	lockFile = ".slm-lock"
+	lockFile = datasets.RunMarker
 )
 
 // Folder is a run folder that this process alone may write.

@@ -98,6 +98,9 @@ func (f footprint) need(job *Job, fit Fit) Memory {
 	if job.Device.Kind == device.CPU || !job.DType.IsHalfPrecision() {
 		perToken, logitCopies = 3*kept+f.unitOutputs+3*scores, 4
 	}
+	if !fit.Recompute { // XLA cannot divide flash attention, so each device keeps its inputs and result for all rows
+		perToken += 4 * f.unitOutputs * int64(job.Device.Count()-1)
+	}
 	m.Activations = size * (tokens*perToken + logitCopies*min(tokens, int64(fit.LossChunk))*int64(job.Model.Dimensions().Vocab))
 	if job.Device.Overlaps() {
 		m.Activations += m.Activations / 2

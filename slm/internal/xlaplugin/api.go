@@ -106,7 +106,7 @@ func call[Args any](function int, args *Args) bool {
 		later [32]uintptr // a plugin refuses a struct that is shorter than its own, and takes zeros as defaults
 	}{args: *args}
 	block.size = unsafe.Sizeof(block)
-	failure := C.invoke(plugin.functions[function], unsafe.Pointer(&block))
+	failure := C.invoke(plugin.functions[function], unsafe.Pointer(&block)) //nolint:gocritic // it reads what cgo makes of this line
 	if *args = block.args; failure != nil {
 		call(errorDestroy, &failure)
 	}

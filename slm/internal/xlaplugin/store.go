@@ -12,7 +12,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/slmlab/slmlab/datasets/cache"
-	"github.com/slmlab/slmlab/slm/internal/atomicfile"
+	"github.com/slmlab/slmlab/slm/atomicfile"
 )
 
 // store keeps compiled programs in the cache. It only saves time, so whatever goes wrong with it counts as a miss.

@@ -36,7 +36,7 @@ func Write(dir string, files ...File) error {
 	for _, file := range files {
 		path := filepath.Join(dir, file.Name)
 		defer os.Remove(path + Suffix)
-		if err := writeSynced(path+Suffix, file.Write); err != nil {
+		if err := writeSynced(path, file.Write); err != nil {
 			return fmt.Errorf("writing %s: %w", path, err)
 		}
 	}
@@ -56,10 +56,22 @@ func Write(dir string, files ...File) error {
 	return errors.Join(folder.Sync(), folder.Close())
 }
 
+// Replace writes one file that a user has named, through any link to it.
+func Replace(path string, contents []byte) error {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	return Write(filepath.Dir(path), Bytes(filepath.Base(path), contents))
+}
+
+// writeSynced writes what will replace path, with the same permissions.
 func writeSynced(path string, write func(io.Writer) error) error {
-	file, err := os.Create(path)
+	file, err := os.Create(path + Suffix)
 	if err != nil {
 		return err
+	}
+	if old, err := os.Stat(path); err == nil {
+		_ = file.Chmod(old.Mode().Perm()) // some file systems have none
 	}
 	if err = write(file); err == nil {
 		err = file.Sync()
