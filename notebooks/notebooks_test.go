@@ -39,7 +39,7 @@ func TestWalkthroughsAndSweep(t *testing.T) {
 	}
 
 	walkthroughs := must.M1(filepath.Glob("*.ipynb"))
-	if len(walkthroughs) < 7 {
+	if len(walkthroughs) < 8 {
 		t.Fatalf("found only %v", walkthroughs)
 	}
 	for _, file := range walkthroughs {
