@@ -42,11 +42,16 @@ func Standings(c slm.Comparison) Table {
 		if run.Diverged {
 			table.Add(run.Name, nil, nil, nil, nil, "diverged")
 		} else {
-			table.Add(run.Name, run.Parameters, run.PeakGiB, run.TokensPerSecond, run.Seconds, run.ValidationLoss)
+			table.Add(run.Name, run.Parameters, run.PeakGiB, run.TokensPerSecond, run.Seconds, loss(run.ValidationLoss))
 		}
 	}
 	return table
 }
+
+// loss is a number with three decimals, so that a column of them lines up.
+type loss float64
+
+func (l loss) String() string { return fmt.Sprintf("%.3f", float64(l)) }
 
 // percent is a number to a table, which aligns it right.
 type percent float64

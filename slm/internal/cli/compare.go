@@ -31,8 +31,12 @@ func (c compareCommand) Run(e *env) error {
 		if strings.EqualFold(filepath.Ext(run), ".toml") {
 			name, source = stem(run), presetFlags{Config: run}
 		}
-		config, _, err := source.config(e, c)
+		settings, err := source.settings(e, c)
 		if err != nil {
+			return err
+		}
+		config, err := settings.Config()
+		if config.Progress = e.progress; err != nil {
 			return fmt.Errorf("%s: %w", run, err)
 		}
 		contest.Entrants = append(contest.Entrants, slm.Entrant{Name: name, Config: c.rateOverFile(config)})
