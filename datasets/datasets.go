@@ -56,12 +56,16 @@ type Options struct {
 	// Stdin is what "-" reads; os.Stdin if nil.
 	Stdin    io.Reader
 	Progress Progress
+
+	skip func(name string) // hears of each file in a folder whose extension is not that of data
 }
 
 // Corpus is tokenized data, divided for training.
 type Corpus struct {
 	Train, Validation *Stream
-	parts             parts
+	// Skipped lists the files in the folders among Sources whose extension is not that of data.
+	Skipped []string
+	parts   parts
 }
 
 // Open returns the training and validation tokens of o. What is not prepared yet is tokenized once and kept in the cache, under
@@ -72,16 +76,18 @@ func Open(ctx context.Context, o Options) (*Corpus, error) {
 	if slices.Contains(o.Sources, stdinName) && slices.Contains(o.Validation, stdinName) {
 		return nil, errors.New("standard input cannot be both the training and the validation data")
 	}
+	var skipped []string
+	unlimited := o
+	o.skip = func(name string) { skipped = append(skipped, name) }
 	if len(o.Validation) == 0 {
 		all, err := load(ctx, o)
 		if err != nil {
 			return nil, err
 		}
 		train, validation := holdOut(all.stream(o.Tokenizer), all.documents(), int64(o.MinValidation))
-		return &Corpus{train, validation, all}, nil
+		return &Corpus{train, validation, skipped, all}, nil
 	}
 	// Validation comes first: it is small, so a mistake in it shows at once.
-	unlimited := o
 	unlimited.Sources, unlimited.MaxTokens, unlimited.MaxFiles = o.Validation, 0, 0
 	validation, err := load(ctx, unlimited)
 	if err != nil {
@@ -92,7 +98,7 @@ func Open(ctx context.Context, o Options) (*Corpus, error) {
 		return nil, errors.Join(err, validation.close())
 	}
 	train := exclude(all.stream(o.Tokenizer), all.documents(), validation.documents())
-	return &Corpus{train, validation.stream(o.Tokenizer), append(all, validation...)}, nil
+	return &Corpus{train, validation.stream(o.Tokenizer), skipped, append(all, validation...)}, nil
 }
 
 // Close releases the memory mappings. The streams must not be read afterwards.

@@ -100,7 +100,7 @@ func FuzzFiles(f *testing.F) {
 	f.Fuzz(func(t *testing.T, kind uint8, content string) {
 		path := writeFile(filepath.Join(root, names[int(kind)%len(names)]), content)
 		var tokens, index bytes.Buffer
-		counts, err := tokenize(t.Context(), must(findOnDisk(path)), from(path), &tokens, &index)
+		counts, err := tokenize(t.Context(), must(findOnDisk(path, nil)), from(path), &tokens, &index)
 		if err != nil {
 			wantError(t, err, path)
 			return

@@ -92,7 +92,7 @@ func findInputs(ctx context.Context, o Options) (inputs []input, err error) {
 		case strings.HasPrefix(source, hub.Scheme):
 			found, err = findOnHub(ctx, source)
 		default:
-			found, err = findOnDisk(source)
+			found, err = findOnDisk(source, o.skip)
 		}
 		if err != nil {
 			return nil, err
@@ -108,7 +108,7 @@ func isGlob(name string) bool { return strings.ContainsAny(name, "*?[{") }
 
 func isHidden(name string) bool { return strings.HasPrefix(name, ".") }
 
-func findOnDisk(source string) (inputs []input, err error) {
+func findOnDisk(source string, skip func(name string)) (inputs []input, err error) {
 	paths := []string{source}
 	if _, err := os.Stat(source); err != nil && isGlob(source) {
 		if paths, err = doublestar.FilepathGlob(source, doublestar.WithNoHidden(), doublestar.WithFailOnIOErrors()); err != nil {
@@ -131,6 +131,11 @@ func findOnDisk(source string) (inputs []input, err error) {
 			inputs = append(inputs, input{name: name, format: preparedFolder})
 		default:
 			files, err := walk(name, []fs.FileInfo{info})
+			for _, file := range files {
+				if skip != nil && file.format == unknownFormat {
+					skip(file.name)
+				}
+			}
 			if err == nil {
 				files, err = dataAmong(files, name)
 			}

@@ -16,7 +16,7 @@ func Stamp(sources []string) string {
 		if source == Opticks || strings.HasPrefix(source, hub.Scheme) {
 			continue
 		}
-		inputs, err := findOnDisk(source)
+		inputs, err := findOnDisk(source, nil)
 		if err != nil || source == stdinName {
 			return ""
 		}

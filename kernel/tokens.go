@@ -40,8 +40,6 @@ type chip struct {
 	endsLine    bool
 }
 
-func (c chip) hex() string { return fmt.Sprintf("#%02x%02x%02x", c.color.R, c.color.G, c.color.B) }
-
 var pastels = []color.RGBA{{199, 221, 245, 255}, {250, 220, 185, 255}, {200, 234, 208, 255}, {235, 208, 235, 255}}
 
 // chips returns the tokens, and a heading that says what their colours mean.
@@ -77,7 +75,7 @@ func (t Tokens) bundle() bundle {
 	var page strings.Builder
 	fmt.Fprintf(&page, `<div %s><div>%s</div><div style="font-family:monospace;white-space:pre-wrap;line-height:1.7;color:#111">`, noMath, htmlText(heading))
 	for _, c := range chips {
-		fmt.Fprintf(&page, `<span style="background:%s;padding:2px 0;margin-right:1px" title="%s">%s</span>`, c.hex(), htmlText(c.value), htmlText(c.text))
+		fmt.Fprintf(&page, `<span style="background:%s;padding:2px 0;margin-right:1px" title="%s">%s</span>`, plot.Hex(c.color), htmlText(c.value), htmlText(c.text))
 		if c.endsLine {
 			page.WriteString("<br>")
 		}
@@ -99,7 +97,7 @@ func chipsSVG(heading string, chips []chip) string {
 			fmt.Fprintf(&body, `<text y="%d" fill="#797979">…</text>`, y+14)
 			break
 		}
-		fmt.Fprintf(&body, `<path d="M%d %dh%dv19H%[1]dz" fill="%[4]s"/><text x="%[1]d" y="%[5]d">%s</text>`, x, y, size, c.hex(), y+14, html.EscapeString(strings.ReplaceAll(c.text, " ", "\u00a0")))
+		fmt.Fprintf(&body, `<path d="M%d %dh%dv19H%[1]dz" fill="%[4]s"/><text x="%[1]d" y="%[5]d">%s</text>`, x, y, size, plot.Hex(c.color), y+14, html.EscapeString(strings.ReplaceAll(c.text, " ", "\u00a0")))
 		x += size + 1
 		if c.endsLine {
 			x = width

@@ -6,16 +6,21 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+	"github.com/gomlx/compute/support/xslices"
+
+	"github.com/slmlab/slmlab/datasets"
 	"github.com/slmlab/slmlab/slm/arch"
 	"github.com/slmlab/slmlab/slm/internal/device"
 	"github.com/slmlab/slmlab/slm/internal/trainer"
 )
 
-// An Entrant is one of the runs of a comparison. Compare sets its Steps, ValidationTokens and Out.
+// An Entrant is one of the runs of a comparison. Compare sets its Steps and Out.
 type Entrant struct {
 	Name string
 	Config
@@ -43,7 +48,7 @@ func compare(ctx context.Context, c Contest) (Comparison, error) {
 	}
 	comparison := Comparison{Format: comparisonFormat, Tokens: c.Tokens, Seed: c.Entrants[0].Seed}
 	for i, entrant := range c.Entrants {
-		orQuiet(entrant.Progress).Note(fmt.Sprintf("%s, %d of %d", entrant.Name, i+1, len(c.Entrants)))
+		orQuiet(entrant.Progress).Note(fmt.Sprintf("%s, %d of %d, on %s tokens", entrant.Name, i+1, len(c.Entrants), humanize.Comma(c.Tokens)))
 		standing, err := entrant.run(ctx)
 		if err != nil {
 			return Comparison{}, fmt.Errorf("%s: %w", entrant.Name, err)
@@ -62,6 +67,8 @@ func (c *Contest) level(ctx context.Context) error {
 		return errors.New("there is nothing to compare; name some presets or config files")
 	} else if c.Tokens < 0 {
 		return fmt.Errorf("tokens is %d; it must be more than 0", c.Tokens)
+	} else if _, err := os.Stat(filepath.Join(c.Out, datasets.RunMarker)); c.Out != "" && err == nil {
+		return fmt.Errorf("%s is the folder of one run; choose another with --out", c.Out)
 	}
 	c.Entrants = slices.Clone(c.Entrants)
 	var first map[string]string
@@ -97,15 +104,15 @@ func (c *Contest) level(ctx context.Context) error {
 		}
 	}
 	for i := range c.Entrants {
-		c.Entrants[i].ValidationTokens = cmp.Or(c.Entrants[0].ValidationTokens, int(min(max(c.Tokens/20, 1<<15), 1<<20)))
+		c.Entrants[i].ValidationTokens = cmp.Or(c.Entrants[i].ValidationTokens, int(min(max(c.Tokens/20, 1<<15), 1<<20)))
 	}
 	return nil
 }
 
 // sharedFlags name what the entrants must agree on.
-var sharedFlags = []string{"data", "validation", "field", "max-tokens", "max-files", "tokenizer", "seed"}
+var sharedFlags = []string{"data", "validation", "validation-tokens", "field", "max-tokens", "max-files", "tokenizer", "seed"}
 
-// terms returns an entrant's job, and its value for each of sharedFlags.
+// terms checks all of an entrant but its data. It returns its job, and its value for each of sharedFlags.
 func (e *Entrant) terms(ctx context.Context) (*trainer.Job, map[string]string, error) {
 	tok, err := e.resolveModel(ctx)
 	if err != nil {
@@ -115,8 +122,17 @@ func (e *Entrant) terms(ctx context.Context) (*trainer.Job, map[string]string, e
 	if err != nil {
 		return nil, nil, err
 	}
+	trial := e.Config
+	trial.Progress, job.Tokenizer = withoutNotes{orQuiet(e.Progress)}, tok
+	job.Note = trial.Progress.Note
+	if _, err = trial.place(job); err == nil {
+		_, err = trial.givenWeights(ctx, job)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
 	shared := map[string]string{}
-	for i, value := range []any{e.Data, e.Validation, e.Field, e.MaxTokens, e.MaxFiles, tok.Fingerprint(), e.Seed} {
+	for i, value := range []any{xslices.Map(e.Data, filepath.Clean), xslices.Map(e.Validation, filepath.Clean), e.ValidationTokens, e.Field, e.MaxTokens, e.MaxFiles, tok.Fingerprint(), e.Seed} {
 		shared[sharedFlags[i]] = fmt.Sprint(value)
 	}
 	return job, shared, nil

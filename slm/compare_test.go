@@ -48,6 +48,11 @@ func TestAComparisonGivesAllTheSameTokensAndGoesOn(t *testing.T) {
 		}
 	}
 
+	inside := c
+	inside.Out = filepath.Join(c.Out, "neon")
+	if _, err := slm.Compare(t.Context(), inside); err == nil || !strings.Contains(err.Error(), "folder of one run") {
+		t.Errorf("comparing inside a run gave %v", err)
+	}
 	again := testkit.Must(slm.Compare(t.Context(), c))
 	file := testkit.Must(os.Open(filepath.Join(c.Out, slm.ComparisonFile)))
 	defer file.Close()
@@ -70,15 +75,19 @@ func TestAComparisonOutlivesADivergedRunAndThinsALongOne(t *testing.T) {
 
 func TestAnUnfairComparisonIsRefusedBeforeItStarts(t *testing.T) {
 	for want, change := range map[string]func(c *slm.Contest, last *slm.Entrant){
-		"--seed":            func(_ *slm.Contest, e *slm.Entrant) { e.Seed++ },
-		"--data":            func(_ *slm.Contest, e *slm.Entrant) { e.Data = e.Validation },
-		"--max-tokens":      func(_ *slm.Contest, e *slm.Entrant) { e.MaxTokens = 500 },
-		"two runs":          func(_ *slm.Contest, e *slm.Entrant) { e.Name = "NEON" },
-		"run folder":        func(_ *slm.Contest, e *slm.Entrant) { e.Name = "../x" },
-		"standard input":    func(_ *slm.Contest, e *slm.Entrant) { e.Data = []string{"-"} },
-		"growing: there is": func(_ *slm.Contest, e *slm.Entrant) { e.Recipe = "none" },
-		"are 0 steps":       func(c *slm.Contest, _ *slm.Entrant) { c.Tokens = 20 },
-		"nothing":           func(c *slm.Contest, _ *slm.Entrant) { c.Entrants = nil },
+		"--seed":              func(_ *slm.Contest, e *slm.Entrant) { e.Seed++ },
+		"--data":              func(_ *slm.Contest, e *slm.Entrant) { e.Data = e.Validation },
+		"--max-tokens":        func(_ *slm.Contest, e *slm.Entrant) { e.MaxTokens = 500 },
+		"--validation-tokens": func(_ *slm.Contest, e *slm.Entrant) { e.ValidationTokens = 16 },
+		"devices is 2":        func(_ *slm.Contest, e *slm.Entrant) { e.Devices = 2 },
+		"at the least":        func(_ *slm.Contest, e *slm.Entrant) { e.MemoryLimit = "1kB" },
+		"no embeddings":       func(_ *slm.Contest, e *slm.Entrant) { e.Embeddings = "absent.safetensors" },
+		"two runs":            func(_ *slm.Contest, e *slm.Entrant) { e.Name = "NEON" },
+		"run folder":          func(_ *slm.Contest, e *slm.Entrant) { e.Name = "../x" },
+		"standard input":      func(_ *slm.Contest, e *slm.Entrant) { e.Data = []string{"-"} },
+		"growing: there is":   func(_ *slm.Contest, e *slm.Entrant) { e.Recipe = "none" },
+		"are 0 steps":         func(c *slm.Contest, _ *slm.Entrant) { c.Tokens = 20 },
+		"nothing":             func(c *slm.Contest, _ *slm.Entrant) { c.Entrants = nil },
 	} {
 		c := contest(t)
 		change(&c, &c.Entrants[2])

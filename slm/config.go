@@ -11,7 +11,7 @@ type Config struct {
 	// Model is the architecture at its final size. Its Vocab follows the tokenizer.
 	// It may be nil when fine-tuning.
 	Model arch.Model `json:"-"`
-	// From is a model folder to fine-tune, and FromModel the same for a model in memory.
+	// From is a model folder to fine-tune, and FromModel the same for a model in memory, such as one from trained.Load.
 	From      string `json:"from"`
 	FromModel *Model `json:"-"`
 
@@ -84,5 +84,6 @@ type Group struct {
 	Decay *float64 `json:"decay"`
 }
 
-// Stage is a stretch of a run in which the model has one size.
+// Stage is a stretch of a run in which the model has one size. Its fields are Layers, Kernel and Batch,
+// where 0 means the run's own, and Steps, its length relative to the other stages.
 type Stage = trainer.Stage

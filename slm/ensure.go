@@ -149,7 +149,7 @@ func (c Config) recalled(l label) *Result {
 	return l.Result
 }
 
-// withoutNotes spares the reader Train's advice on a finished run, which is for the command line.
+// withoutNotes is a Progress for work whose notes would repeat or mislead, such as Train's advice on a finished run.
 type withoutNotes struct{ Progress }
 
 func (withoutNotes) Note(string) {}
@@ -170,7 +170,7 @@ func ensure(ctx context.Context, c Config) (*Result, error) {
 	}
 	result, err := train(ctx, first)
 	if errors.Is(err, ErrOtherSettings) { // only reading the data can tell
-		if err := c.setAside("the data"); err != nil {
+		if err := c.setAside("the data or the folder's run"); err != nil {
 			return nil, err
 		}
 		if err := startFolder(c.Out, want.Key); err != nil {

@@ -52,7 +52,7 @@ func (c Config) job() (*trainer.Job, error) {
 		return nil, fmt.Errorf("%s has no weight to train", c.Model.Architecture())
 	}
 	settings, err := c.settings(weights)
-	settings.ValidationRows = (c.ValidationTokens + length - 1) / length
+	settings.ValidationTokens, settings.Context = c.ValidationTokens, length
 	progress := orQuiet(c.Progress)
 	job := &trainer.Job{
 		Settings: settings, Steps: c.Steps, Model: c.Model,

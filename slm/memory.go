@@ -9,8 +9,8 @@ import (
 	"github.com/slmlab/slmlab/slm/internal/trainer"
 )
 
-// Memory is an estimate, in bytes, of the device memory that training needs,
-// with the settings that it holds for.
+// Memory is an estimate, in bytes, of the memory that training needs on each device: Weights, Optimizer,
+// Activations and Total. MicroBatch, Recompute and LossChunk are the settings that it holds for.
 type Memory = trainer.Memory
 
 // Memory estimates what training c needs on its device, without reading data or compiling.

@@ -10,7 +10,8 @@ import (
 	"github.com/slmlab/slmlab/slm/internal/runfolder"
 )
 
-// Metrics describes one training step. It is also a line of a run's metrics.jsonl.
+// Metrics describes one training step. It is also a line of a run's metrics.jsonl. Its fields are Step,
+// Loss and ValidationLoss (pointers, nil if there is none), GradientNorm, RateScale, Tokens, Seconds, Layers and Kernel.
 type Metrics = runfolder.Metrics
 
 // Progress hears how a long call is getting on. Its methods are called one at a

@@ -82,6 +82,7 @@ func train(ctx context.Context, c Config) (_ *Result, err error) {
 	if ended.Resumed < ended.Step && !c.noSample {
 		result.Sample = c.sample(ctx, ended.Step, result.Model, corpus)
 	}
+	c.noteOverfitting(result)
 	return result, nil
 }
 
@@ -161,6 +162,7 @@ func (c Config) openData(ctx context.Context, job *trainer.Job, tok *tokenizer.T
 	} else if err := validation.Need(1); err != nil {
 		return nil, errors.Join(fmt.Errorf("validation data: %w", err), corpus.Close())
 	}
+	c.describeData(job, corpus)
 	job.Tokenizer, job.Train, job.Validation = tok, rows.Shuffled(c.Seed), validation
 	return corpus, nil
 }
@@ -215,25 +217,4 @@ func (c Config) fingerprints(job *trainer.Job, corpus *datasets.Corpus) (map[str
 		inputs["first_weights"] = tensor.Checksum(job.Given)
 	}
 	return inputs, err
-}
-
-const sampleTokens = 120
-
-// sample reports and returns what a model writes after the first words of the
-// validation text. A run does not fail for want of it.
-func (c Config) sample(ctx context.Context, step int, m *Model, corpus *datasets.Corpus) string {
-	ids := make([]int32, min(corpus.Validation.Len(), 32))
-	corpus.Validation.Read(0, ids)
-	words := strings.Fields(strings.ToValidUTF8(m.Tokenizer().Decode(ids), ""))
-	prompt := cmp.Or(strings.Join(words[:min(len(words), 3)], " "), "The")
-	defer m.Close() // the caller may never generate again
-	text, err := m.Complete(ctx, prompt, GenerateOptions{Tokens: min(sampleTokens, m.Config().Dimensions().Context), Temperature: 0.7, TopK: 50, Seed: c.Seed})
-	if err != nil {
-		if ctx.Err() == nil {
-			c.Progress.Note("no sample: " + err.Error())
-		}
-		return ""
-	}
-	c.Progress.Sample(step, prompt+text)
-	return prompt + text
 }

@@ -194,3 +194,17 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestARunSaysWhatItSkipsAndWhenItOverfits(t *testing.T) {
+	c := smallRun(t, testkit.Neon())
+	folder := filepath.Dir(c.Data[0])
+	testkit.Check(t, os.WriteFile(filepath.Join(folder, "paper.tex"), []byte("unread"), 0o666))
+	c.Data = []string{folder}
+	if mustTrain(t, c); !heard(c, "paper.tex") || heard(c, "risen") {
+		t.Errorf("a short run noted %q", c.Progress.(*listener).notes)
+	}
+	c.Out, c.Steps, c.Batch, c.ValidateEvery, c.Optimizer.Rate = filepath.Join(t.TempDir(), "run"), 150, 8, 25, 0.05
+	if mustTrain(t, c); !heard(c, filepath.Join(c.Out, "best")) {
+		t.Errorf("a long run noted %q", c.Progress.(*listener).notes)
+	}
+}

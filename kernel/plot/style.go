@@ -39,7 +39,8 @@ func Color(value float64) color.RGBA {
 	return color.RGBA{mix(a.R, b.R), mix(a.G, b.G), mix(a.B, b.B), 255}
 }
 
-func hex(c color.RGBA) string { return fmt.Sprintf("#%02x%02x%02x", c.R, c.G, c.B) }
+// Hex spells a colour as a web page does.
+func Hex(c color.RGBA) string { return fmt.Sprintf("#%02x%02x%02x", c.R, c.G, c.B) }
 
 // colorRange is the span of a colour bar: −high…high, or 0…high when no value is negative.
 // Either way zero has the neutral colour.
@@ -57,7 +58,7 @@ func (r colorRange) stops() []color.RGBA {
 func (r colorRange) layout(title string) object {
 	var scale [][]any
 	for i, c := range r.stops() {
-		scale = append(scale, []any{float64(i) / float64(len(r.stops())-1), hex(c)})
+		scale = append(scale, []any{float64(i) / float64(len(r.stops())-1), Hex(c)})
 	}
 	return object{
 		"cmin": r.low, "cmax": r.high, "colorscale": scale,

@@ -7,6 +7,7 @@ package arch
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -133,10 +134,16 @@ func With(m Model, changes map[string]any) (Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	known := strings.Join(slices.Sorted(maps.Keys(settings)), ", ")
+	known := slices.Collect(maps.Keys(settings))
+	for _, field := range reflect.VisibleFields(reflect.Indirect(reflect.ValueOf(m)).Type()) {
+		if key, ok := strings.CutSuffix(field.Tag.Get("json"), ",omitempty"); ok {
+			known = append(known, cmp.Or(key, field.Name))
+		}
+	}
+	slices.Sort(known)
 	maps.Copy(settings, changes)
 	changed, value := shallowCopy(m)
-	if err := Assign(value.Addr().Interface(), settings, m.Architecture(), "its settings are "+known); err != nil {
+	if err := Assign(value.Addr().Interface(), settings, m.Architecture(), "its settings are "+strings.Join(slices.Compact(known), ", ")); err != nil {
 		return nil, err
 	}
 	return changed.Interface().(Model), nil

@@ -112,8 +112,8 @@ func summarise(e *env, settings slm.Settings) error {
 	row("trained", summary.Trained, "")
 	need, size := summary.Memory, func(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
 	return e.printUnless(err, summary, func() string {
-		return fmt.Sprintf("%s\n\n%s\ntraining at %d rows a pass needs about %s: %s for weights, %s for the optimizer, %s for activations\n",
-			arch.Describe(config.Model), table(rows), need.MicroBatch, size(need.Total), size(need.Weights), size(need.Optimizer), size(need.Activations))
+		return fmt.Sprintf("%s\n\n%s\ntraining with a micro-batch of %d and recompute %t needs about %s: %s for weights, %s for the optimizer, %s for activations\n",
+			arch.Describe(config.Model), table(rows), need.MicroBatch, need.Recompute, size(need.Total), size(need.Weights), size(need.Optimizer), size(need.Activations))
 	})
 }
 

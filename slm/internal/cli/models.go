@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -20,5 +21,9 @@ func loadModel(name string, options ...slm.Options) (*slm.Model, error) {
 	if isTrained(name) {
 		return trained.Load(name, options...)
 	}
-	return slm.Load(name, options...)
+	m, err := slm.Load(name, options...)
+	if _, missing := os.Stat(name); err != nil && missing != nil {
+		err = fmt.Errorf("there is no folder %s, and the built-in models are %s", name, strings.Join(trained.Names(), " and "))
+	}
+	return m, err
 }

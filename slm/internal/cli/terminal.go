@@ -67,6 +67,9 @@ func (t *terminal) Note(message string) {
 }
 
 func (t *terminal) Step(m slm.Metrics, steps int) {
+	if m.Step != t.previous.Step+1 { // another run, or one that goes on
+		t.loss, t.rate, t.previous = 0, 0, slm.Metrics{}
+	}
 	if m.Loss != nil {
 		t.loss.add(*m.Loss)
 	}

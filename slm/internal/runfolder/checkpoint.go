@@ -20,10 +20,10 @@ import (
 	"github.com/slmlab/slmlab/slm/internal/tensor"
 )
 
-const (
-	checkpointDir = "checkpoints"
-	bestDir       = "best"
-)
+const checkpointDir = "checkpoints"
+
+// BestDir holds the model with the least validation loss.
+const BestDir = "best"
 
 // checkpointName matches our own files in checkpointDir, finished or not.
 var checkpointName = regexp.MustCompile(`^step-\d{9}\.safetensors(` + regexp.QuoteMeta(atomicfile.Suffix) + `)?$`)
@@ -105,7 +105,7 @@ func (f *Folder) checkpoints() (names []string, err error) {
 
 // Unsaved reports whether the run has stored no weights at all.
 func (f *Folder) Unsaved() bool {
-	for _, name := range []string{modelfile.WeightsFile, checkpointDir, bestDir} {
+	for _, name := range []string{modelfile.WeightsFile, checkpointDir, BestDir} {
 		if _, err := os.Stat(filepath.Join(f.dir, name)); !errors.Is(err, fs.ErrNotExist) {
 			return false
 		}
@@ -171,12 +171,12 @@ func (f *Folder) SaveBest(m modelfile.Model, frozen tensor.Set, status Status) e
 	if len(frozen) > 0 {
 		m.Metadata[modelfile.BorrowedKey] = tensor.Checksum(frozen)
 	}
-	return m.Save(filepath.Join(f.dir, bestDir))
+	return m.Save(filepath.Join(f.dir, BestDir))
 }
 
 // BestLoss returns the validation loss of the best model, or +Inf if there is no whole one.
 func (f *Folder) BestLoss() float64 {
-	if weights, metadata, err := tensor.Read(filepath.Join(f.dir, bestDir, modelfile.WeightsFile)); err == nil {
+	if weights, metadata, err := tensor.Read(filepath.Join(f.dir, BestDir, modelfile.WeightsFile)); err == nil {
 		if status, err := unseal(weights, metadata); err == nil && status.ValidationLoss != nil {
 			return *status.ValidationLoss
 		}

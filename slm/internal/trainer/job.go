@@ -63,8 +63,9 @@ type Settings struct {
 	Growth    []Stage            `json:"growth"`
 	// FreshOptimizer drops the optimizer's state at each growth step.
 	FreshOptimizer bool `json:"fresh_optimizer"`
-	// ValidationRows is the most rows that a validation reads; 0 suits it to the run's length.
-	ValidationRows int `json:"validation_rows,omitempty"`
+	// ValidationTokens is the most that a validation reads, in whole rows; 0 suits it to the run's length.
+	ValidationTokens int `json:"validation_tokens,omitempty"`
+	Context          int `json:"-"` // tokens in a row
 }
 
 // Stage is a stretch of a run in which the model has one size. Zeros mean the run's own.

@@ -32,7 +32,10 @@ type period struct {
 
 func newPlan(s Settings, steps int) plan {
 	// Validating must stay a small part of a short run.
-	p := plan{Steps: steps, ValidationRows: cmp.Or(s.ValidationRows, max(s.Rows*min(steps/20, 64), 32))}
+	p := plan{Steps: steps, ValidationRows: max(s.Rows*min(steps/20, 64), 32)}
+	if s.ValidationTokens > 0 {
+		p.ValidationRows = (s.ValidationTokens + s.Context - 1) / s.Context
+	}
 	p.Rates = ramps(s, knot{-1, 0}, steps)
 
 	stages, total, before := s.Growth, 0, 0
@@ -97,7 +100,7 @@ func (p plan) stageEnd(index int) int {
 // TokensPerStep is the mean over a job's steps.
 func (job *Job) TokensPerStep() float64 {
 	const steps = 1 << 30 // enough that no stage is rounded
-	return float64(newPlan(job.Settings, steps).rowsBefore(steps)) / steps * float64(job.Model.Dimensions().Context)
+	return float64(newPlan(job.Settings, steps).rowsBefore(steps)) / steps * float64(job.Context)
 }
 
 // rowsBefore is the number of rows that the first steps read.
