@@ -175,7 +175,7 @@ func walk(folder string, ancestors []fs.FileInfo) (files []input, err error) {
 			}
 		case info.Mode().IsRegular():
 			files = append(files, fileInput(name, info))
-		case info.IsDir() && !isPrepared(name) && !isRun(name) && !slices.ContainsFunc(ancestors, func(a fs.FileInfo) bool { return os.SameFile(a, info) }):
+		case info.IsDir() && !isPrepared(name) && !IsRun(name) && !slices.ContainsFunc(ancestors, func(a fs.FileInfo) bool { return os.SameFile(a, info) }):
 			beneath, err := walk(name, append(ancestors, info))
 			if err != nil {
 				return nil, err
@@ -186,8 +186,8 @@ func walk(folder string, ancestors []fs.FileInfo) (files []input, err error) {
 	return files, nil
 }
 
-// isRun reports whether a folder is a training run's, by the lock file that each has.
-func isRun(folder string) bool { return holds(folder, RunMarker) }
+// IsRun reports whether a folder is a training run's, by the lock file that each has.
+func IsRun(folder string) bool { return holds(folder, RunMarker) }
 
 func holds(folder, name string) bool {
 	_, err := os.Stat(filepath.Join(folder, name))

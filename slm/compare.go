@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -63,15 +62,16 @@ func compare(ctx context.Context, c Contest) (Comparison, error) {
 
 // level checks the entrants, and gives them the same tokens to train and to validate on.
 func (c *Contest) level(ctx context.Context) error {
-	if len(c.Entrants) == 0 {
+	switch {
+	case len(c.Entrants) == 0:
 		return errors.New("there is nothing to compare; name some presets or config files")
-	} else if c.Tokens < 0 {
+	case c.Tokens < 0:
 		return fmt.Errorf("tokens is %d; it must be more than 0", c.Tokens)
-	} else if _, err := os.Stat(filepath.Join(c.Out, datasets.RunMarker)); c.Out != "" && err == nil {
+	case c.Out != "" && datasets.IsRun(c.Out):
 		return fmt.Errorf("%s is the folder of one run; choose another with --out", c.Out)
 	}
 	c.Entrants = slices.Clone(c.Entrants)
-	var first map[string]string
+	var first []term
 	for i := range c.Entrants {
 		e := &c.Entrants[i]
 		switch {
@@ -82,16 +82,16 @@ func (c *Contest) level(ctx context.Context) error {
 		case slices.Contains(slices.Concat(e.Data, e.Validation), "-"):
 			return errors.New("standard input can be read by only one run; save it as a file")
 		}
-		job, shared, err := e.terms(ctx)
+		job, err := e.check(ctx)
 		if err != nil {
 			return fmt.Errorf("%s: %w", e.Name, err)
 		}
 		if i == 0 {
-			first, c.Tokens = shared, cmp.Or(c.Tokens, int64(float64(job.Steps)*job.TokensPerStep()))
+			first, c.Tokens = e.terms(job), cmp.Or(c.Tokens, int64(float64(job.Steps)*job.TokensPerStep()))
 		}
-		for _, flag := range sharedFlags {
-			if shared[flag] != first[flag] {
-				return fmt.Errorf("%s and %s differ in their %s, so their losses cannot be compared; give both the same with --%[3]s", c.Entrants[0].Name, e.Name, flag)
+		for j, own := range e.terms(job) {
+			if fmt.Sprint(own.value) != fmt.Sprint(first[j].value) {
+				return fmt.Errorf("%s and %s differ in their %s, so their losses cannot be compared; give both the same with --%[3]s", c.Entrants[0].Name, e.Name, own.flag)
 			}
 		}
 		steps := math.Round(float64(c.Tokens) / job.TokensPerStep())
@@ -109,33 +109,29 @@ func (c *Contest) level(ctx context.Context) error {
 	return nil
 }
 
-// sharedFlags name what the entrants must agree on.
-var sharedFlags = []string{"data", "validation", "validation-tokens", "field", "max-tokens", "max-files", "tokenizer", "seed"}
+// check tries all of an entrant but its data, without notes, and returns its job.
+func (e *Entrant) check(ctx context.Context) (*trainer.Job, error) {
+	defer func(progress Progress) { e.Progress = progress }(e.Progress)
+	e.Progress = withoutNotes{orQuiet(e.Progress)}
+	job, err := e.placedJob(ctx)
+	if err == nil {
+		_, err = e.givenWeights(ctx, job)
+	}
+	return job, err
+}
 
-// terms checks all of an entrant but its data. It returns its job, and its value for each of sharedFlags.
-func (e *Entrant) terms(ctx context.Context) (*trainer.Job, map[string]string, error) {
-	tok, err := e.resolveModel(ctx)
-	if err != nil {
-		return nil, nil, err
+// A term is a setting that the entrants must agree on, under the name of its flag.
+type term struct {
+	flag  string
+	value any
+}
+
+func (e *Entrant) terms(job *trainer.Job) []term {
+	return []term{
+		{"data", xslices.Map(e.Data, filepath.Clean)}, {"validation", xslices.Map(e.Validation, filepath.Clean)},
+		{"validation-tokens", e.ValidationTokens}, {"field", e.Field}, {"max-tokens", e.MaxTokens}, {"max-files", e.MaxFiles},
+		{"tokenizer", job.Tokenizer.Fingerprint()}, {"seed", e.Seed},
 	}
-	job, err := e.job()
-	if err != nil {
-		return nil, nil, err
-	}
-	trial := e.Config
-	trial.Progress, job.Tokenizer = withoutNotes{orQuiet(e.Progress)}, tok
-	job.Note = trial.Progress.Note
-	if _, err = trial.place(job); err == nil {
-		_, err = trial.givenWeights(ctx, job)
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	shared := map[string]string{}
-	for i, value := range []any{xslices.Map(e.Data, filepath.Clean), xslices.Map(e.Validation, filepath.Clean), e.ValidationTokens, e.Field, e.MaxTokens, e.MaxFiles, tok.Fingerprint(), e.Seed} {
-		shared[sharedFlags[i]] = fmt.Sprint(value)
-	}
-	return job, shared, nil
 }
 
 // run trains an entrant, unless that is done, and sums it up.

@@ -141,9 +141,9 @@ func (c Config) settings(weights []arch.Weight) (s trainer.Settings, err error) 
 	check("warmup", *o.Warmup, math.Nextafter(1, 2), "a share of the steps, from 0 to 1")
 	check("cooldown", *o.Cooldown, math.Nextafter(1, 2), "a share of the steps, from 0 to 1")
 
-	groups := map[string]optimizer.Group{}
+	groups, tuned := map[string]optimizer.Group{}, c.tuning().Groups
 	for _, w := range weights {
-		own := cmp.Or(c.tuning().Groups[w.Group], arch.Group{RateScale: 1, Decay: defaultDecay})
+		own := cmp.Or(tuned[w.Group], arch.Group{RateScale: 1, Decay: defaultDecay})
 		set := o.Groups[w.Group]
 		groups[w.Group] = optimizer.Group{Rate: *cmp.Or(set.Rate, new(o.Rate*own.RateScale)), Decay: *cmp.Or(set.Decay, &own.Decay)}
 		nonNegative("the rate of the group "+w.Group, groups[w.Group].Rate)

@@ -88,19 +88,27 @@ func train(ctx context.Context, c Config) (_ *Result, err error) {
 
 // prepare makes c a job with its data and device. Mistakes in the settings come up before any slow part.
 func (c *Config) prepare(ctx context.Context) (*trainer.Job, *datasets.Corpus, error) {
-	tok, err := c.resolveModel(ctx)
+	job, err := c.placedJob(ctx)
 	if err != nil {
 		return nil, nil, err
+	}
+	corpus, err := c.openData(ctx, job)
+	return job, corpus, err
+}
+
+// placedJob makes c a job with its tokenizer and device.
+func (c *Config) placedJob(ctx context.Context) (*trainer.Job, error) {
+	tok, err := c.resolveModel(ctx)
+	if err != nil {
+		return nil, err
 	}
 	job, err := c.job()
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	if _, err = c.place(job); err != nil {
-		return nil, nil, err
-	}
-	corpus, err := c.openData(ctx, job, tok)
-	return job, corpus, err
+	job.Tokenizer = tok
+	_, err = c.place(job)
+	return job, err
 }
 
 // resolveModel loads the model to fine-tune, if any, and returns the tokenizer, to which it fits c.Model.
@@ -143,14 +151,14 @@ func (c *Config) resolveModel(ctx context.Context) (tok *tokenizer.Tokenizer, er
 }
 
 // openData gives the job its rows.
-func (c Config) openData(ctx context.Context, job *trainer.Job, tok *tokenizer.Tokenizer) (*datasets.Corpus, error) {
+func (c Config) openData(ctx context.Context, job *trainer.Job) (*datasets.Corpus, error) {
 	length := job.Model.Dimensions().Context
 	if len(c.Data) == 0 {
 		c.Data = []string{datasets.Opticks}
 		c.Progress.Note("data: Newton's Opticks, which is built in; --data names your own")
 	}
 	corpus, err := datasets.Open(ctx, datasets.Options{
-		Sources: c.Data, Validation: c.Validation, Tokenizer: tok, Field: c.Field, MaxTokens: c.MaxTokens, MaxFiles: c.MaxFiles,
+		Sources: c.Data, Validation: c.Validation, Tokenizer: job.Tokenizer, Field: c.Field, MaxTokens: c.MaxTokens, MaxFiles: c.MaxFiles,
 		MinValidation: length + 1, Progress: c.Progress,
 	})
 	if err != nil {
@@ -163,7 +171,7 @@ func (c Config) openData(ctx context.Context, job *trainer.Job, tok *tokenizer.T
 		return nil, errors.Join(fmt.Errorf("validation data: %w", err), corpus.Close())
 	}
 	c.describeData(job, corpus)
-	job.Tokenizer, job.Train, job.Validation = tok, rows.Shuffled(c.Seed), validation
+	job.Train, job.Validation = rows.Shuffled(c.Seed), validation
 	return corpus, nil
 }
 

@@ -14,7 +14,7 @@ import (
 
 type compareCommand struct {
 	Runs   []string `arg:"" name:"run" sep:"none" help:"Presets (${presets}), or config files that end in .toml. Flags apply to all of them."`
-	Tokens *int64   `xor:"budget" placeholder:"N" help:"Tokens that each trains on. Default: as many as the first would, in its --steps."`
+	Tokens *int64   `placeholder:"N" help:"Tokens that each trains on. Default: as many as the first would, in its --steps."`
 	Out    string   `default:"runs/compare" placeholder:"DIR" help:"Folder for the runs, compare.json and compare.html."`
 	trainingFlags
 }

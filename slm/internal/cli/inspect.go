@@ -46,7 +46,10 @@ func (c inspectCommand) Run(e *env) error {
 	case c.Model == nil:
 		return summarise(e, settings)
 	}
-	m, err := loadModel(*c.Model)
+	m, builtIn := settings["from"].(*slm.Model) // which reading the settings has loaded
+	if !builtIn {
+		m, err = loadModel(*c.Model)
+	}
 	switch {
 	case err != nil:
 		return err

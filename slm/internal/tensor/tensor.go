@@ -40,8 +40,11 @@ func Of[T Element](values []T, dimensions ...int) Tensor {
 // Zeros returns a new tensor of zeros.
 func Zeros(shape shapes.Shape) Tensor { return Tensor{shape, make([]byte, shape.ByteSize())} }
 
-// Share returns part i of t, cut into equal parts along an axis.
+// Share returns part i of t, cut into equal parts along an axis. A single part is t itself.
 func (t Tensor) Share(axis, i, parts int) Tensor {
+	if parts == 1 {
+		return t
+	}
 	share := Tensor{Shape: t.Shape.Clone()}
 	share.Shape.Dimensions[axis] /= parts
 	size := int(shapes.Make(t.Shape.DType, share.Shape.Dimensions[axis:]...).ByteSize())
