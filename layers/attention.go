@@ -20,8 +20,9 @@ import (
 // which normalised queries and keys do by a wide margin.
 //
 // On CUDA, half precision with a size divisible by 8 runs as flash attention.
+// The result has v's shape, and v may have SpareChannels more than q and k.
 func Attention(q, k, v, docs *Node) *Node {
-	size := dim(q, -1)
+	size := dim(v, -1)
 	config := nn.FusedSDPAConfig{Scale: scoreScale(q), Causal: true}
 	if docs != nil {
 		if !q.DType().IsHalfPrecision() {
@@ -29,9 +30,20 @@ func Attention(q, k, v, docs *Node) *Node {
 		}
 		// Flash attention takes no mask, so the documents go into extra channels.
 		queryTag, keyTag := documentTags(docs, documentPenalty/config.Scale)
-		q, k, v = tagged(q, queryTag), tagged(k, keyTag), padded(v, -1, 0, tagChannels)
+		q, k = tagged(q, queryTag), tagged(k, keyTag)
+		v = padded(v, -1, 0, dim(q, -1)-size)
 	}
 	return span(nn.FusedScaledDotProductAttention(q, k, v, compute.AttentionAxesLayoutBSHD, &config), -1, 0, size)
+}
+
+// SpareChannels is the number of channels that Attention adds to each head of
+// the values, and then cuts off its result. A caller saves that pass by adding
+// them itself with PadHeads, also to the matrix that reads the result.
+func SpareChannels(dtype dtypes.DType, docs *Node) int {
+	if docs == nil || !dtype.IsHalfPrecision() {
+		return 0
+	}
+	return tagChannels
 }
 
 // MaskedAttention is softmax attention of q [batch, queries, heads, size] over

@@ -26,6 +26,26 @@ func NewDeltaMatrix(base, rows, columns *Node) DeltaMatrix {
 	return DeltaMatrix{Joined: Concatenate([]*Node{base, columns}, 0), Rows: rows}
 }
 
+// tileWidth is a common factor of cuBLAS's wide tiles. Its gradient products
+// are about a tenth faster for 864 columns than for 832.
+const tileWidth = 96
+
+// Tiled returns m for training on a GPU. Where the row waves leave Joined a few
+// columns short of a whole tile, it is filled up with zeros.
+func (m DeltaMatrix) Tiled() DeltaMatrix {
+	width := dim(m.Joined, 1)
+	if fill := (tileWidth - width%tileWidth) % tileWidth; m.Columns != nil && 16*fill <= width && !interpreted(m.Joined) {
+		m.Joined = padded(m.Joined, 1, 0, fill)
+	}
+	return m
+}
+
+// both multiplies x by the base and z [..., order] by the row waves, and adds them up, in one product.
+func (m DeltaMatrix) both(x, z *Node) *Node {
+	fill := dim(m.Joined, 1) - dim(m.Columns, 1) - dim(m.Columns, 0)
+	return Linear(Concatenate([]*Node{x, padded(z, -1, 0, fill)}, -1), m.Joined)
+}
+
 // DeltaLinear multiplies x [..., in] by base + ΔW without building ΔW:
 //
 //	base·x + rows·(scale ⊙ (columnsᵀ·x))
@@ -35,7 +55,7 @@ func NewDeltaMatrix(base, rows, columns *Node) DeltaMatrix {
 func DeltaLinear(x *Node, m DeltaMatrix, scale *Node) *Node {
 	switch {
 	case m.Columns != nil:
-		return Linear(Concatenate([]*Node{x, scaled(Linear(x, m.Columns), scale)}, -1), m.Joined)
+		return m.both(x, scaled(Linear(x, m.Columns), scale))
 	case m.Rows != nil:
 		out, order := dim(m.Rows, 0), dim(m.Rows, 1)
 		parts := Chunks(Linear(x, m.Joined), out, order)
@@ -51,27 +71,19 @@ func DeltaLinear(x *Node, m DeltaMatrix, scale *Node) *Node {
 	return Linear(x, m.Joined)
 }
 
-// NormedDeltaLinear is DeltaLinear of RMSNorm(x, nil), with one pass less over x.
-func NormedDeltaLinear(x *Node, m DeltaMatrix, scale *Node) *Node {
-	if m.Columns == nil || !manyOnXLA(x) {
-		return DeltaLinear(RMSNorm(x, nil), m, scale)
+// NormedDeltaLinear is DeltaLinear of RMSNorm(x, gain). With a nil gain it makes one pass less over x.
+func NormedDeltaLinear(x, gain *Node, m DeltaMatrix, scale *Node) *Node {
+	if gain != nil || m.Columns == nil || !manyOnXLA(x) {
+		return DeltaLinear(RMSNorm(x, gain), m, scale)
 	}
 	// The small product reads x as it is, so the normed x is written only once, beside its result.
 	// XLA would copy dx out of its wider rows in order to add to it in place, and keep those rows for dz.
 	factor := rmsFactor(wide(x))
 	z := storedGradient(scaled(Linear(storedGradient(x), m.Columns), Mul(ExpandLeftToRank(scale, x.Rank()), factor)))
-	return Linear(Concatenate([]*Node{scaled(x, factor), z}, -1), m.Joined)
+	return m.both(scaled(x, factor), z)
 }
 
 // scaled is x ⊙ scale, computed in the type of scale.
 func scaled(x, scale *Node) *Node {
 	return ConvertDType(Mul(ConvertDType(x, scale.DType()), ExpandLeftToRank(scale, x.Rank())), x.DType())
-}
-
-// manyOnXLA reports whether x has more than one token and is compiled by XLA.
-func manyOnXLA(x *Node) bool { return !interpreted(x) && x.Shape().Size() > dim(x, -1) }
-
-// storedGradient is x, with its gradient isolated.
-func storedGradient(x *Node) *Node {
-	return IdentityWithCustomGradient(x, func(_, dx *Node) *Node { return isolated(dx) })
 }

@@ -161,7 +161,7 @@ func ExampleWithGradient() {
 // Without a surface it is a plain product, here of the normed row (1, 7) / 5.
 func ExampleNormedDeltaLinear() {
 	show(func(g *Graph) *Node {
-		return layers.NormedDeltaLinear(Const(g, [][]float32{{1, 7}}), layers.NewDeltaMatrix(Const(g, [][]float32{{1, 1}}), nil, nil), nil)
+		return layers.NormedDeltaLinear(Const(g, [][]float32{{1, 7}}), nil, layers.NewDeltaMatrix(Const(g, [][]float32{{1, 1}}), nil, nil), nil)
 	})
 	// Output: [[1.60]]
 }

@@ -40,6 +40,25 @@ func intercept(inputs []*Node, backward func(dy *Node) []*Node, forward func([]*
 	})
 }
 
+// Reuse returns weights for one more use, such as the next pass of a looped
+// layer. XLA then adds each use's gradient to that of the later ones inside the
+// product that makes it, where it would otherwise store half of them and add afterwards.
+//
+// Weights is a node, or a slice or struct that holds nodes in exported fields.
+func Reuse[T any](weights T) T {
+	return MapWeights(weights, func(w *Node) *Node {
+		if _, narrow := narrowOf(w); narrow || interpreted(w) {
+			return w
+		}
+		return storedGradient(w)
+	})
+}
+
+// storedGradient is x, with its gradient isolated.
+func storedGradient(x *Node) *Node {
+	return IdentityWithCustomGradient(x, func(_, dx *Node) *Node { return isolated(dx) })
+}
+
 // Recompute returns f(inputs) and keeps none of f's intermediate values: the
 // backward pass calls f again. It trades time for memory and leaves every
 // gradient as it was.

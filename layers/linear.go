@@ -21,7 +21,7 @@ func Linear(x, weight *Node) *Node {
 		return nn.Dense(x, narrow, nil, compute.DenseLayoutOutputsInput)
 	}
 	// Left to itself GoMLX runs the backward products in float32, at half the speed.
-	rows := Reshape(x, -1, dim(x, -1))
+	rows := flat(x)
 	y := WithGradient(product(rows, 1, narrow, 1, x.DType()), []*Node{rows, weight}, func(dy *Node) []*Node {
 		return []*Node{product(dy, 1, narrow, 0, x.DType()), product(dy, 0, rows, 0, weight.DType())}
 	})
@@ -36,6 +36,15 @@ func product(a *Node, axisA int, b *Node, axisB int, result dtypes.DType) *Node 
 // Affine is Linear plus a bias [out].
 func Affine(x, weight, bias *Node) *Node {
 	return Add(Linear(x, weight), ExpandLeftToRank(ConvertDType(bias, x.DType()), x.Rank()))
+}
+
+// AddResidual returns x + branch. Where the branch ends in Linear, XLA adds
+// inside that product, and with graph.Add it would first make a copy of x.
+func AddResidual(x, branch *Node) *Node {
+	if !manyOnXLA(x) {
+		return Add(x, branch)
+	}
+	return ReshapeLike(Add(flat(branch), flat(x)), x)
 }
 
 // Embed looks up integer tokens [...] in table [vocab, width], giving

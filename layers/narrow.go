@@ -60,7 +60,7 @@ func (n Narrow) rows(indices *Node) *Node {
 
 // linear is Linear with n as its weight.
 func (n Narrow) linear(x *Node) *Node {
-	rows := Reshape(x, -1, dim(x, -1))
+	rows := flat(x)
 	var y *Node
 	switch {
 	case n.Scales != nil:

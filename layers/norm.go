@@ -19,7 +19,12 @@ func RMSNorm(x, gain *Node) *Node {
 		return ConvertDType(nn.RMSNorm(y, gain, []int{x.Rank() - 1}, normEpsilon, 0, dtypes.InvalidDType), x.DType())
 	}
 	// nn.RMSNorm divides each element, where one reciprocal a row will do.
-	y = Mul(y, rmsFactor(y))
+	factor := rmsFactor(y)
+	if x.Rank() == 4 && dim(x, 1) > 1 {
+		// Heads go on to RoPE. XLA would give their norm a kernel of its own, with a float32 result.
+		factor = isolated(factor)
+	}
+	y = Mul(y, factor)
 	if gain != nil {
 		y = Mul(y, ExpandLeftToRank(gain, y.Rank()))
 	}

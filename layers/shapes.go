@@ -44,6 +44,9 @@ func interpreted(x *Node) bool {
 	return x.Graph().Backend().Capabilities().Operations[compute.OpTypeFusedRoPE]
 }
 
+// manyOnXLA reports whether x has more than one token and is compiled by XLA.
+func manyOnXLA(x *Node) bool { return !interpreted(x) && x.Shape().Size() > dim(x, -1) }
+
 // SplitHeads turns [..., heads·size] into [..., heads, size].
 func SplitHeads(x *Node, heads int) *Node { return Reshape(x, withLast(x, heads, dim(x, -1)/heads)...) }
 
@@ -51,6 +54,17 @@ func SplitHeads(x *Node, heads int) *Node { return Reshape(x, withLast(x, heads,
 func MergeHeads(x *Node) *Node {
 	return Reshape(x, append(slices.Clone(x.Shape().Dimensions[:x.Rank()-2]), dim(x, -2)*dim(x, -1))...)
 }
+
+// PadHeads turns [..., heads·size] into [..., heads·(size+spare)], with zeros at the end of each head.
+func PadHeads(x *Node, heads, spare int) *Node {
+	if spare == 0 {
+		return x
+	}
+	return MergeHeads(padded(SplitHeads(x, heads), -1, 0, spare))
+}
+
+// flat turns [..., channels] into [tokens, channels].
+func flat(x *Node) *Node { return Reshape(x, -1, dim(x, -1)) }
 
 // Chunks cuts the last axis of x into consecutive parts of the given sizes.
 //

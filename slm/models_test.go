@@ -100,6 +100,17 @@ func TestHalfPrecisionOnCPU(t *testing.T)         { halfPrecisionMatches(t, test
 func TestHalfPrecisionWithXLAGraphs(t *testing.T) { halfPrecisionMatches(t, testkit.LikeXLA()) }
 func TestHalfPrecisionOnCUDA(t *testing.T)        { halfPrecisionMatches(t, testkit.CUDA(t)) }
 
+// Width and order make 184 columns, which a GPU's graph fills up to 192.
+func fillingChangesNothing(t *testing.T, d *device.Device) {
+	m := testkit.Delta()
+	m.Width, m.Hidden, m.Order = 128, 96, 56
+	c := testkit.Case{Model: m, Weights: testkit.Weights(m, 1), Tokens: testkit.Tokens(1, 257, 2, 8), Targets: testkit.Tokens(2, 257, 2, 8), Docs: documents(2, 8, 5)}
+	compare(t, c.Run(d), c.Run(testkit.CPU()), 1e-4, 1e-3)
+}
+
+func TestFilledMatricesWithXLAGraphs(t *testing.T) { fillingChangesNothing(t, testkit.LikeXLA()) }
+func TestFilledMatricesOnCUDA(t *testing.T)        { fillingChangesNothing(t, testkit.CUDA(t)) }
+
 // changedPositions runs c on one row with and without a change to the tokens
 // at the given places, and says for each position whether any logit differs by a bit.
 func changedPositions(d *device.Device, c testkit.Case, length int, places ...int) []bool {

@@ -9,9 +9,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gomlx/gomlx/core/graph"
+
 	"github.com/slmlab/slmlab/datasets/cache"
 	"github.com/slmlab/slmlab/slm"
 	"github.com/slmlab/slmlab/slm/arch"
+	"github.com/slmlab/slmlab/slm/internal/device"
+	"github.com/slmlab/slmlab/slm/internal/tensor"
 	"github.com/slmlab/slmlab/slm/internal/testkit"
 )
 
@@ -57,6 +61,28 @@ func TestWrongDeviceCountsOnXLA(t *testing.T) {
 	for devices, want := range map[int]string{3: "a multiple of 3", 5: "from 1 to 4", -1: "from 1 to 4"} {
 		if _, err := slm.Train(t.Context(), virtualRun(t, testkit.Neon(), devices)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%d devices gave the error %v", devices, err)
+		}
+	}
+}
+
+func TestStateBecomesItsResultOnXLA(t *testing.T) {
+	one, x := testkit.VirtualGPUs(t), tensor.Of([]float32{1, 2}, 2)
+	for _, d := range []*device.Device{one, testkit.Must(one.Several(2))} {
+		compile := func(result int) (*device.Program, error) {
+			return d.Compile(t.Context(), "doubling", func(g *graph.Graph) []*graph.Node {
+				state := d.State(g, result, x.Shape)
+				return []*graph.Node{graph.ReduceAllSum(state), graph.Add(state, state)}
+			})
+		}
+		if _, err := compile(0); err == nil {
+			t.Errorf("on %d devices, XLA was not told which result replaces the state: the sum cannot", d.Count())
+		}
+		program, state := testkit.Must(compile(1)), testkit.Must(d.Upload(x))
+		for range 3 {
+			state = testkit.Must(program.Run(state))[1:]
+		}
+		if got := testkit.Must(device.Download(state...))[0].Floats(); !slices.Equal(got, []float32{8, 16}) {
+			t.Errorf("on %d devices the state became %v", d.Count(), got)
 		}
 	}
 }

@@ -42,8 +42,8 @@ func (c Config) block(p arch.Pass, rotation *layers.Rotation) block {
 }
 
 func (b block) Forward(p arch.Pass, x *Node) *Node {
-	x = Add(x, b.Attention.Forward(p.In("attn"), layers.RMSNorm(x, b.AttentionNorm)))
-	return Add(x, b.MLP.Forward(p.In("mlp"), layers.RMSNorm(x, b.MLPNorm)))
+	x = layers.AddResidual(x, b.Attention.Forward(p.In("attn"), layers.RMSNorm(x, b.AttentionNorm)))
+	return layers.AddResidual(x, b.MLP.Forward(p.In("mlp"), layers.RMSNorm(x, b.MLPNorm)))
 }
 
 type attention struct {

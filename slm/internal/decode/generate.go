@@ -132,7 +132,7 @@ func (g *generation) call(ctx context.Context) ([]Step, error) {
 	if err := p.wait(ctx); err != nil {
 		return nil, err
 	}
-	outputs, err := p.Renew(g.weights.buffers, g.state, inputs...)
+	outputs, err := p.Run(slices.Concat(g.weights.buffers, g.state), inputs...)
 	if g.state = nil; err != nil {
 		return nil, err
 	}

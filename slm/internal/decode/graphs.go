@@ -1,7 +1,6 @@
 package decode
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
@@ -128,7 +127,7 @@ func (e *Engine) steps(p plan) *program {
 		resultShapes, stateShapes, names := e.layout(p)
 		var state []*Node
 		for i, shape := range stateShapes {
-			state = append(state, Parameter(g, fmt.Sprint("state", i), shape))
+			state = append(state, e.Device.State(g, len(resultShapes)+i, shape))
 		}
 		numbers, noise, count := floats(g, "numbers", 4), floats(g, "noise", e.stride, p.batch, drawsPerToken), integers(g, "count")
 		step := func(state []*Node, noise *Node) []*Node {

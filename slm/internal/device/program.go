@@ -8,10 +8,12 @@ import (
 	"strings"
 
 	"github.com/gomlx/compute"
+	"github.com/gomlx/compute/shapes"
 	"github.com/gomlx/gomlx/core/graph"
 	"github.com/gomlx/gomlx/support/exceptions"
 
 	"github.com/slmlab/slmlab/slm/internal/tensor"
+	"github.com/slmlab/slmlab/slm/internal/xlaplugin"
 )
 
 // ErrOutOfMemory marks an error as the device's memory running out.
@@ -21,6 +23,14 @@ var ErrOutOfMemory = errors.New("the device ran out of memory")
 type Program struct {
 	device *Device
 	graph  *graph.Graph
+	usesUp []bool // for each input
+}
+
+// State is Parameter for an input that a call uses up: its memory becomes the
+// result at the given place, which has its shape. That saves a copy, and a GPU
+// need not be told new addresses for each call.
+func (d *Device) State(g *graph.Graph, result int, shape shapes.Shape) *graph.Node {
+	return d.Parameter(g, xlaplugin.Alias(result), shape)
 }
 
 // Compile traces build, whose graph.Parameter calls give the inputs in order,
@@ -33,7 +43,11 @@ func (d *Device) Compile(ctx context.Context, name string, build func(g *graph.G
 		}
 		return nil, fmt.Errorf("compiling %s: %w", name, err)
 	}
-	return &Program{d, g}, nil
+	p := &Program{d, g, make([]bool, g.NumParameters())}
+	for i := range p.usesUp {
+		p.usesUp[i] = xlaplugin.IsAlias(g.GetParameterByHandle(graph.ParameterHandle(i)).GetParameterName())
+	}
+	return p, nil
 }
 
 // Await is Try for work that cannot be interrupted: if ctx ends first, it returns and leaves f running.
@@ -66,16 +80,22 @@ func (d *Device) SelfTest(ctx context.Context) error {
 	return err
 }
 
-// Run calls the program on buffers, which it leaves alone, followed by tensors
-// from the host. The caller frees the results.
+// Run calls the program on buffers, followed by tensors from the host. It leaves
+// the buffers alone but for those declared by State, which are gone even after
+// an error. The caller frees the results.
 func (p *Program) Run(buffers []compute.Buffer, fromHost ...tensor.Tensor) (results []compute.Buffer, err error) {
+	for i, buffer := range buffers {
+		if p.usesUp[i] {
+			defer Free(buffer)
+		}
+	}
 	uploaded, err := p.device.Upload(fromHost...)
 	if err != nil {
 		return nil, err
 	}
 	defer Free(uploaded...)
 	inputs := p.device.byDevice(slices.Concat(buffers, uploaded))
-	if results, err = p.call(inputs, make([]bool, len(inputs))); err != nil {
+	if results, err = p.call(inputs, slices.Repeat(p.usesUp, p.device.Count())); err != nil {
 		return nil, err
 	}
 	return p.device.joined(results), nil

@@ -17,9 +17,14 @@ import (
 )
 
 // stateInputs declares a program's first inputs: the optimizer's slots, then the frozen weights.
-func (s *stage) stateInputs(g *Graph) (state []*Node, frozen map[string]*Node) {
+// A program that renews the slots uses them up, and returns the new ones after its first result.
+func (s *stage) stateInputs(g *Graph, renews bool) (state []*Node, frozen map[string]*Node) {
 	for i, slot := range s.optimizer.Slots {
-		state = append(state, s.job.Device.Parameter(g, fmt.Sprint("state_", i), slot.Shape()))
+		if renews {
+			state = append(state, s.job.Device.State(g, 1+i, slot.Shape()))
+		} else {
+			state = append(state, s.job.Device.Parameter(g, fmt.Sprint("state_", i), slot.Shape()))
+		}
 	}
 	frozen = map[string]*Node{}
 	for _, w := range s.weights {
@@ -92,7 +97,7 @@ func (s *stage) gradients(state []*Node, frozen map[string]*Node, rows, docs, ke
 // stepsGraph makes up to stepsInCall steps. It returns each one's loss and
 // gradient norm as [stepsInCall, 2], and then the new state.
 func (s *stage) stepsGraph(g *Graph) []*Node {
-	state, frozen := s.stateInputs(g)
+	state, frozen := s.stateInputs(g, true)
 	rows, docs, keys := s.batchInputs(g, s.stepsInCall, s.parts, s.microBatch)
 	rates := s.job.Device.Parameter(g, "rates", shapes.Make(dtypes.Float32, s.stepsInCall, len(s.optimizer.Rates(1))))
 	first, count := s.job.Device.Parameter(g, "first", shapes.Make(dtypes.Int32)), s.job.Device.Parameter(g, "count", shapes.Make(dtypes.Int32))
@@ -115,7 +120,7 @@ func (s *stage) stepsGraph(g *Graph) []*Node {
 
 // validationGraph returns the mean loss of each row of a micro-batch.
 func (s *stage) validationGraph(g *Graph) []*Node {
-	state, frozen := s.stateInputs(g)
+	state, frozen := s.stateInputs(g, false)
 	rows, docs, _ := s.batchInputs(g, s.microBatch)
 	hidden, head, targets := s.forward(arch.Pass{}, s.optimizer.Nodes(state), frozen, rows, docs)
 	return []*Node{Neg(ReduceMean(layers.LogProbs(hidden, head, targets, s.job.LossChunk), 1))}
@@ -124,7 +129,7 @@ func (s *stage) validationGraph(g *Graph) []*Node {
 // growthGraph makes this stage's state from that of the one before and, in the
 // order of s.added, the first values of the new weights.
 func (s *stage) growthGraph(g *Graph) []*Node {
-	before, _ := s.previous.stateInputs(g)
+	before, _ := s.previous.stateInputs(g, false)
 	named := s.previous.optimizer.Nodes(before)
 	for _, w := range s.added {
 		named[w.Name] = s.job.Device.Parameter(g, "new_"+w.Name, shapes.Make(dtypes.Float32, w.Shape...))

@@ -105,11 +105,11 @@ func (t *trainer) call(ctx context.Context, count int) ([]runfolder.Metrics, err
 		batches[i] = <-t.batches
 		copy(rates[i*stacks:], s.optimizer.Rates(t.plan.rateScale(first+i)))
 	}
+	t.awaitCopy()
 	start := time.Now()
 	var log tensor.Tensor
-	var state []compute.Buffer
-	run := func() {
-		log, state, err = t.run(program, batches, []int{s.stepsInCall, s.parts, s.microBatch},
+	run := func() { // which uses up the state
+		log, t.state, err = t.run(program, batches, []int{s.stepsInCall, s.parts, s.microBatch},
 			tensor.Of(rates, s.stepsInCall, stacks), tensor.Of([]int32{int32(first)}), tensor.Of([]int32{int32(count)}))
 	}
 	if first+count+mostStepsInCall < t.plan.Steps {
@@ -120,7 +120,6 @@ func (t *trainer) call(ctx context.Context, count int) ([]runfolder.Metrics, err
 	if err != nil {
 		return nil, err
 	}
-	t.replaceState(state)
 	now := time.Now()
 	seconds := now.Sub(t.clock).Seconds() / float64(count)
 	t.stepTime, t.clock = now.Sub(start)/time.Duration(count), now

@@ -83,11 +83,16 @@ func (t *trainer) checkSaving() error {
 	return t.finishSaving()
 }
 
-// replaceState frees the present state, once no save needs it.
-func (t *trainer) replaceState(state []compute.Buffer) {
+// awaitCopy returns once no save needs the present state.
+func (t *trainer) awaitCopy() {
 	if t.saving != nil {
 		<-t.saving.copied
 	}
+}
+
+// replaceState frees the present state.
+func (t *trainer) replaceState(state []compute.Buffer) {
+	t.awaitCopy()
 	device.Free(t.state...)
 	t.state = state
 }

@@ -1,7 +1,7 @@
 //go:build linux && amd64 && cgo && !cpuonly
 
-// Package xlaplugin loads one of XLA's plugins for go-xla, and adds the two things that go-xla
-// leaves out of its C interface, PJRT: storing compiled programs, and the memory in use.
+// Package xlaplugin loads one of XLA's plugins for go-xla, and adds what go-xla leaves out of its C
+// interface, PJRT: storing compiled programs, results that replace inputs, and the memory in use.
 //
 // A plugin is a table of functions. Go-xla is given a copy of that table in which compiling is ours.
 // PJRT only ever appends, to the table and to each function's arguments, so what is declared here stays true.
@@ -129,10 +129,15 @@ type compileArgs struct {
 func slmlabCompile(pointer unsafe.Pointer) (failure unsafe.Pointer) {
 	args := (*compileArgs)(pointer)
 	client.Store(args.client)
-	key := programs.key(args.program.code.bytes(), args.options.bytes())
+	code := withAliases(args.program.code.bytes())
+	key := programs.key(code, args.options.bytes())
 	if args.result = deserialize(programs.read(key)); args.result != nil {
 		return nil
 	}
+	inC := C.CBytes(code)
+	defer C.free(inC)
+	defer func(theirs text) { args.program.code = theirs }(args.program.code) // go-xla frees that
+	args.program.code = text{(*byte)(inC), len(code)}
 	if failure = C.invoke(plugin.functions[clientCompile], pointer); failure == nil {
 		serialize(args.result, func(program []byte) { programs.write(key, program) })
 	}
