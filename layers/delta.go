@@ -77,9 +77,9 @@ func NormedDeltaLinear(x, gain *Node, m DeltaMatrix, scale *Node) *Node {
 		return DeltaLinear(RMSNorm(x, gain), m, scale)
 	}
 	// The small product reads x as it is, so the normed x is written only once, beside its result.
-	// XLA would copy dx out of its wider rows in order to add to it in place, and keep those rows for dz.
+	// XLA would copy dx out of its wider rows in order to add to it in place.
 	factor := rmsFactor(wide(x))
-	z := storedGradient(scaled(Linear(storedGradient(x), m.Columns), Mul(ExpandLeftToRank(scale, x.Rank()), factor)))
+	z := scaled(Linear(storedGradient(x), m.Columns), Mul(ExpandLeftToRank(scale, x.Rank()), factor))
 	return m.both(scaled(x, factor), z)
 }
 

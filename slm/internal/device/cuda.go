@@ -26,6 +26,7 @@ func xlaFlags(plugin string) []string {
 		"--xla_gpu_enable_triton_gemm=false",     // compiles faster, and cuBLAS runs as fast
 		"--xla_gpu_dot_merger_threshold_mb=0",    // the layers join the products that gain by it
 		"--xla_gpu_enable_command_buffer=+WHILE", // a loop runs as one CUDA graph, without asking the host after each turn
+		"--xla_gpu_graph_min_graph_size=1",       // even when the loop is all that the program has
 		// With it a kernel starts before those that it depends on have ended, and waits for them itself. NVIDIA's
 		// assembler moves some reads ahead of that wait, so they can get the last step's values.
 		"--xla_gpu_enable_pdl=false",
