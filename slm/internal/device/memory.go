@@ -43,7 +43,7 @@ const roomyGPU = 32 * GiB
 func SpareMemory() { frugal.Store(true) }
 
 // overlapsKernels decides whether independent kernels run side by side. That
-// shortens a step by up to a tenth, and takes up to half as much memory again.
+// shortens a step by up to a tenth, and takes up to 60% more memory.
 var overlapsKernels = sync.OnceValue(func() bool { return !frugal.Load() && gpuAtStart().free >= roomyGPU })
 
 // Overlaps reports whether d runs kernels side by side, at a cost in memory.

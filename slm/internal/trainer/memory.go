@@ -18,7 +18,7 @@ import (
 // Memory is an estimate, in bytes, of the memory that training needs on each device.
 type Memory struct {
 	Weights     int64 `json:"weights"`
-	Optimizer   int64 `json:"optimizer"`   // its state, the gradients, and a step's copy of the state
+	Optimizer   int64 `json:"optimizer"`   // its state, the gradients, and any copies of the state
 	Activations int64 `json:"activations"` // kept for the backward pass, and the logits
 	Total       int64 `json:"total"`
 	Fit
@@ -83,9 +83,11 @@ func measure(job *Job) (f footprint, err error) {
 func (f footprint) need(job *Job, fit Fit) Memory {
 	size, tokens := int64(job.DType.Size()), int64(fit.MicroBatch/job.Device.Count()*job.Model.Dimensions().Context)
 	m := Memory{Fit: fit, Weights: 4*f.trained + size*f.frozen}
-	m.Optimizer = 4*(2*f.state-f.trained) + (4+size)*f.trained + size*f.frozen
+	m.Optimizer = 4*(f.state-f.trained) + (4+size)*f.trained + size*f.frozen
 	if job.Device.Kind == device.CPU {
-		m.Optimizer += 4 * (f.state + f.frozen) // the backend copies its results once more
+		m.Optimizer += 4 * (2*f.state + f.frozen) // the backend makes a new state, and copies its results once more
+	} else if len(job.Growth) > 0 {
+		m.Optimizer += 4 * f.state // growing holds the old state beside the new
 	}
 	if fit.MicroBatch < job.Rows {
 		m.Optimizer += 4 * f.trained
@@ -103,7 +105,7 @@ func (f footprint) need(job *Job, fit Fit) Memory {
 	}
 	m.Activations = size * (tokens*perToken + logitCopies*min(tokens, int64(fit.LossChunk))*int64(job.Model.Dimensions().Vocab))
 	if job.Device.Overlaps() {
-		m.Activations += m.Activations / 2
+		m.Activations += 3 * m.Activations / 4
 	}
 	m.Total = m.Weights + m.Optimizer + m.Activations
 	return m
