@@ -92,6 +92,12 @@ func Chunks(x *Node, sizes ...int) []*Node {
 	return parts
 }
 
+// Unstack returns the rows of x [n, channels], each stored by itself. XLA would otherwise cut
+// a row out inside each kernel that reads it, and so compile and tune that kernel n times.
+func Unstack(x *Node) []*Node {
+	return together(Chunks(Reshape(x, -1), slices.Repeat([]int{dim(x, 1)}, dim(x, 0))...)...)
+}
+
 // together makes XLA finish and store all the nodes before anything reads one of them.
 func together(nodes ...*Node) []*Node {
 	if interpreted(nodes[0]) {

@@ -36,7 +36,7 @@ func (c Config) stage(p arch.Pass, index int, rotation *layers.Rotation, x *Node
 		layer.Multipliers = p.Track(c.tracker(p), x)
 	}
 	for l := range c.Passes[index] {
-		layer.AttentionScale, layer.UpScale, layer.DownScale = row(w.AttentionScales, l), row(w.UpScales, l), row(w.DownScales, l)
+		layer.AttentionScale, layer.UpScale, layer.DownScale = w.AttentionScales[l], w.UpScales[l], w.DownScales[l]
 		x = arch.Apply(p.In("passes", l), layer, x)
 		layer = layers.Reuse(layer)
 	}
@@ -46,13 +46,18 @@ func (c Config) stage(p arch.Pass, index int, rotation *layers.Rotation, x *Node
 // stageMatrices is what all the passes of a stage share.
 type stageMatrices struct {
 	QKV, Output, Up, Down                 layers.DeltaMatrix
-	AttentionScales, UpScales, DownScales *Node // [passes, order]
-	AttentionGain, MLPGain                *Node // [width], or nil when multiplied into QKV and Up
+	AttentionScales, UpScales, DownScales []*Node // [order] for each pass, or nil without surfaces
+	AttentionGain, MLPGain                *Node   // [width], or nil when multiplied into QKV and Up
 }
 
 func (c Config) stageMatrices(p arch.Pass, index int) stageMatrices {
 	m := c.matrices(p, index)
-	depths := layers.Grid(m["up"].Base.Graph(), c.Passes[index])
+	scales := func(of Matrix) []*Node {
+		if all := of.Scales(layers.Grid(of.Base.Graph(), c.Passes[index])); all != nil {
+			return layers.Unstack(all)
+		}
+		return make([]*Node, c.Passes[index])
+	}
 	// With several passes, the norms' gains cost less in the matrices, once, than in the tokens at every pass.
 	var inMatrices, inTokens [2]*Node
 	if gains := [2]*Node{p.Gain("attention_norm.weight", c.Width), p.Gain("mlp_norm.weight", c.Width)}; c.Passes[index] > 1 {
@@ -62,7 +67,7 @@ func (c Config) stageMatrices(p arch.Pass, index int) stageMatrices {
 	}
 	return stageMatrices{
 		joined(inMatrices[0], m["query"], m["key"], m["value"]), joined(nil, m["output"]), joined(inMatrices[1], m["up"]), joined(nil, m["down"]),
-		m["output"].Scales(depths), m["up"].Scales(depths), m["down"].Scales(depths),
+		scales(m["output"]), scales(m["up"]), scales(m["down"]),
 		inTokens[0], inTokens[1],
 	}
 }
@@ -106,12 +111,4 @@ func (d decoder) bent(scale *Node) *Node {
 		return scale
 	}
 	return Mul(d.Multipliers, ExpandLeftToRank(scale, 3))
-}
-
-// row returns row i of x, or nil for nil.
-func row(x *Node, i int) *Node {
-	if x == nil {
-		return nil
-	}
-	return Squeeze(SliceAxis(x, 0, AxisElem(i)), 0)
 }

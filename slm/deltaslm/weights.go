@@ -62,7 +62,7 @@ func (c Config) matrices(p arch.Pass, stage int) map[string]Matrix {
 			m := shared
 			m.Base = p.Weight(name, arch.Uniform(-bound, bound), out, in)
 			if selected != nil {
-				m.Rows = row(selected, i)
+				m.Rows = Squeeze(SliceAxis(selected, 0, AxisElem(i)), 0)
 			}
 			matrices[name] = m
 		}
