@@ -148,6 +148,29 @@ func ExampleRecompute() {
 	// Output: [3.00 12.00]
 }
 
+// A looped layer: both uses of w count toward its gradient.
+func ExampleReuse() {
+	show(func(g *Graph) *Node {
+		x, w := Const(g, [][]float32{{1}}), Const(g, [][]float32{{3}})
+		for layer, pass := w, 0; pass < 2; pass++ {
+			x = layers.AddResidual(x, layers.Linear(x, layer))
+			layer = layers.Reuse(layer)
+		}
+		return autodiff.Gradient(ReduceAllSum(x), w)[0] // of (1 + w)²
+	})
+	// Output: [[8.00]]
+}
+
+func ExampleUnstack() {
+	show(func(g *Graph) *Node { return layers.Unstack(Const(g, [][]float32{{1, 2}, {3, 4}}))[1] })
+	// Output: [3.00 4.00]
+}
+
+func ExamplePadHeads() {
+	show(func(g *Graph) *Node { return layers.PadHeads(Const(g, []float32{1, 2, 3, 4}), 2, 1) })
+	// Output: [1.00 2.00 0.00 3.00 4.00 0.00]
+}
+
 // Rounding has no useful gradient, so it passes on that of its result.
 func ExampleWithGradient() {
 	show(func(g *Graph) *Node {

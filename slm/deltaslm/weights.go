@@ -73,26 +73,6 @@ func (c Config) matrices(p arch.Pass, stage int) map[string]Matrix {
 	return matrices
 }
 
-// joined stacks matrices that read the same input and share their columns, so that one product
-// serves all. Gain [in], if not nil, scales that input.
-func joined(gain *Node, matrices ...Matrix) layers.DeltaMatrix {
-	var bases, rows []*Node
-	for _, m := range matrices {
-		bases, rows = append(bases, m.Base), append(rows, m.Rows)
-	}
-	scaled := func(x *Node, otherAxis int) *Node {
-		if gain == nil {
-			return x
-		}
-		return Mul(x, InsertAxes(ConvertDType(gain, x.DType()), otherAxis))
-	}
-	base := scaled(Concatenate(bases, 0), 0)
-	if rows[0] == nil {
-		return layers.NewDeltaMatrix(base, nil, nil)
-	}
-	return layers.NewDeltaMatrix(base, Concatenate(rows, 0), scaled(matrices[0].Columns, 1))
-}
-
 func (c Config) surface(p arch.Pass, stage, fan int, withSelector bool) layers.Surface {
 	axis := func(name string, cycles float64) layers.Axis {
 		return layers.Axis{
