@@ -23,6 +23,9 @@ import (
 // The result has v's shape, and v may have SpareChannels more than q and k.
 func Attention(q, k, v, docs *Node) *Node {
 	size := dim(v, -1)
+	if spare := SpareChannels(q.DType(), docs); size != dim(q, -1) && size != dim(q, -1)+spare {
+		exceptions.Panicf("layers.Attention: q is %s with %d SpareChannels, which does not fit v, %s", q.Shape(), spare, v.Shape())
+	}
 	config := nn.FusedSDPAConfig{Scale: scoreScale(q), Causal: true}
 	if docs != nil {
 		if !q.DType().IsHalfPrecision() {
@@ -50,6 +53,9 @@ func SpareChannels(dtype dtypes.DType, docs *Node) int {
 // k and v [batch, keys, heads, size], where visible [batch, queries, keys] says
 // which keys each query sees. It serves decoding from a cache.
 func MaskedAttention(q, k, v, visible *Node) *Node {
+	if dim(v, -1) != dim(q, -1) {
+		exceptions.Panicf("layers.MaskedAttention: the heads of q, %s, and of v, %s, must have one size", q.Shape(), v.Shape())
+	}
 	return nn.FusedScaledDotProductAttention(q, k, v, compute.AttentionAxesLayoutBSHD,
 		&nn.FusedSDPAConfig{Scale: scoreScale(q), Mask: InsertAxes(visible, 2)})
 }

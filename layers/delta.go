@@ -1,6 +1,9 @@
 package layers
 
-import . "github.com/gomlx/gomlx/core/graph"
+import (
+	. "github.com/gomlx/gomlx/core/graph"
+	"github.com/gomlx/gomlx/support/exceptions"
+)
 
 // DeltaMatrix is a base matrix with the row and column waves of a surface,
 // arranged for DeltaLinear. Make it once for all the passes that share it.
@@ -16,8 +19,12 @@ type DeltaMatrix struct {
 // NewDeltaMatrix joins base [out, in] with rows [out, order] and columns
 // [in, order]. With nil waves it is the base alone.
 func NewDeltaMatrix(base, rows, columns *Node) DeltaMatrix {
-	if rows == nil {
+	if rows == nil && columns == nil {
 		return DeltaMatrix{Joined: base}
+	}
+	if rows == nil || columns == nil || dim(rows, 0) != dim(base, 0) || dim(columns, 0) != dim(base, 1) || dim(rows, 1) != dim(columns, 1) {
+		exceptions.Panicf("layers.NewDeltaMatrix: base is %s, so rows must be [%d, order] and columns [%d, order], not %s and %s",
+			base.Shape(), dim(base, 0), dim(base, 1), shapeOf(rows), shapeOf(columns))
 	}
 	rows, columns = ConvertDType(rows, base.DType()), Transpose(ConvertDType(columns, base.DType()), 0, 1)
 	if dim(base, 0) > dim(base, 1) {
@@ -30,14 +37,30 @@ func NewDeltaMatrix(base, rows, columns *Node) DeltaMatrix {
 // are about a tenth faster for 864 columns than for 832.
 const tileWidth = 96
 
-// Tiled returns m for training on a GPU. Where the row waves leave Joined a few
-// columns short of a whole tile, it is filled up with zeros.
+// Tiled returns m for training with XLA; on the Go backend it changes nothing. Where the row
+// waves leave Joined up to a sixteenth short of a multiple of 96 columns, it is filled up with zeros.
 func (m DeltaMatrix) Tiled() DeltaMatrix {
 	width := dim(m.Joined, 1)
 	if fill := (tileWidth - width%tileWidth) % tileWidth; m.Columns != nil && 16*fill <= width && !interpreted(m.Joined) {
 		m.Joined = padded(m.Joined, 1, 0, fill)
 	}
 	return m
+}
+
+// check panics unless x and scale fit m's surface. Without one, Linear's own check is enough.
+func (m DeltaMatrix) check(x, scale *Node) {
+	var in, order int
+	switch {
+	case m.Columns != nil:
+		in, order = dim(m.Columns, 1), dim(m.Columns, 0)
+	case m.Rows != nil:
+		in, order = dim(m.Joined, 1), dim(m.Rows, 1)
+	default:
+		return
+	}
+	if dim(x, -1) != in || scale == nil || scale.Rank() > 0 && dim(scale, -1) != order {
+		exceptions.Panicf("layers.DeltaLinear: x must be [..., %d] and scale [..., %d], not %s and %s", in, order, x.Shape(), shapeOf(scale))
+	}
 }
 
 // both multiplies x by the base and z [..., order] by the row waves, and adds them up, in one product.
@@ -53,6 +76,7 @@ func (m DeltaMatrix) both(x, z *Node) *Node {
 // Scale weighs the harmonics: [order] for all tokens alike, or [..., order] for
 // each token. It is ignored when m has no surface.
 func DeltaLinear(x *Node, m DeltaMatrix, scale *Node) *Node {
+	m.check(x, scale)
 	switch {
 	case m.Columns != nil:
 		return m.both(x, scaled(Linear(x, m.Columns), scale))
@@ -76,6 +100,7 @@ func NormedDeltaLinear(x, gain *Node, m DeltaMatrix, scale *Node) *Node {
 	if gain != nil || m.Columns == nil || !manyOnXLA(x) {
 		return DeltaLinear(RMSNorm(x, gain), m, scale)
 	}
+	m.check(x, scale)
 	// The small product reads x as it is, so the normed x is written only once, beside its result.
 	// XLA would copy dx out of its wider rows in order to add to it in place.
 	factor := rmsFactor(wide(x))

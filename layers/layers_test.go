@@ -120,8 +120,22 @@ func TestRecomputeKeepsTheGradientOfWhatItCaptures(t *testing.T) {
 func TestWrongShapesAreQuoted(t *testing.T) {
 	x := tensors.FromScalarAndDimensions(float32(0), 1, 4, 6)
 	for want, layer := range map[string]func(x *Node) *Node{
-		"[out, 6]":       func(x *Node) *Node { return layers.Linear(x, Reshape(x, 6, 4)) },
-		"[3, 8]":         func(x *Node) *Node { return layers.CausalConv(x, Reshape(x, 3, 8), nil) },
+		"[out, 6]": func(x *Node) *Node { return layers.Linear(x, Reshape(x, 6, 4)) },
+		"[3, 8]":   func(x *Node) *Node { return layers.CausalConv(x, Reshape(x, 3, 8), nil) },
+		"does not fit v": func(x *Node) *Node {
+			q := layers.SplitHeads(x, 1)
+			return layers.Attention(q, q, layers.PadHeads(q, 1, 8), nil)
+		},
+		"must have one size": func(x *Node) *Node {
+			return layers.MaskedAttention(layers.SplitHeads(x, 1), layers.SplitHeads(x, 1), layers.SplitHeads(x, 2), x)
+		},
+		"[n, channels]":      func(x *Node) *Node { return layers.Unstack(x)[0] },
+		"4 heads":            func(x *Node) *Node { return layers.PadHeads(x, 4, 0) },
+		"columns [6, order]": func(x *Node) *Node { return layers.NewDeltaMatrix(Squeeze(x, 0), nil, x).Joined },
+		"scale [..., 6], not (Float32)[1, 4, 6] and nil": func(x *Node) *Node {
+			base := Squeeze(x, 0)
+			return layers.DeltaLinear(x, layers.NewDeltaMatrix(base, base, Einsum("oi,oj->ij", base, base)), nil)
+		},
 		"multiple of 16": func(x *Node) *Node { y, _ := layers.Track(x, x, nil, nil); return y },
 	} {
 		if _, err := CallOnce(backend, layer, x); err == nil || !strings.Contains(strings.ReplaceAll(err.Error(), "[3 8]", "[3, 8]"), want) {

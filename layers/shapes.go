@@ -6,10 +6,19 @@ import (
 	"github.com/gomlx/compute"
 	"github.com/gomlx/compute/dtypes"
 	. "github.com/gomlx/gomlx/core/graph"
+	"github.com/gomlx/gomlx/support/exceptions"
 )
 
 // dim is the size of an axis, counted from the end when negative.
 func dim(x *Node, axis int) int { return x.Shape().Dim(axis) }
+
+// shapeOf words a node's shape for an error.
+func shapeOf(x *Node) string {
+	if x == nil {
+		return "nil"
+	}
+	return x.Shape().String()
+}
 
 // withLast is x's shape with its last axis replaced by the given ones.
 func withLast(x *Node, last ...int) []int {
@@ -57,6 +66,9 @@ func MergeHeads(x *Node) *Node {
 
 // PadHeads turns [..., heads·size] into [..., heads·(size+spare)], with zeros at the end of each head.
 func PadHeads(x *Node, heads, spare int) *Node {
+	if heads < 1 || dim(x, -1)%heads != 0 || spare < 0 {
+		exceptions.Panicf("layers.PadHeads: %s cannot be %d heads with %d channels added to each", x.Shape(), heads, spare)
+	}
 	if spare == 0 {
 		return x
 	}
@@ -95,6 +107,9 @@ func Chunks(x *Node, sizes ...int) []*Node {
 // Unstack returns the rows of x [n, channels], each stored by itself. XLA would otherwise cut
 // a row out inside each kernel that reads it, and so compile and tune that kernel n times.
 func Unstack(x *Node) []*Node {
+	if x.Rank() != 2 {
+		exceptions.Panicf("layers.Unstack: x must be [n, channels], not %s", x.Shape())
+	}
 	return together(Chunks(Reshape(x, -1), slices.Repeat([]int{dim(x, 1)}, dim(x, 0))...)...)
 }
 

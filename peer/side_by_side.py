@@ -7,6 +7,7 @@ baseline is `bench.py tuned`; on a CPU it is the fastest of bench.py's modes.
 import argparse
 import json
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -98,14 +99,18 @@ def row(name: str, ours: Result, theirs: Result) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"default: all. On a GPU: {', '.join(GPU_CASES)}")
-    parser.add_argument("--slm", default="slm", help="the slm command")
+    parser.add_argument("cases", nargs="*", help=f"default: all. On a GPU: {', '.join(GPU_CASES)}. On a CPU: {', '.join(CPU_CASES)}")
+    parser.add_argument("--slm", default="bin/slm", help="the slm command (default: %(default)s)")
     parser.add_argument("--together", type=int, default=3, help="cases that compile at once, and so share the device's memory")
     args = parser.parse_args()
+    if not shutil.which(args.slm):
+        parser.error(f"there is no command {args.slm}; `make build` makes bin/slm")
+    if args.together < 1:
+        parser.error(f"--together is {args.together}; it must be at least 1")
     device = "cuda" if json.loads(subprocess.check_output([args.slm, "doctor", "--json"]))["cuda"] else "cpu"
     cases, modes, steps = (GPU_CASES, ["tuned"], 30) if device == "cuda" else (CPU_CASES, ["published", "eager", "compiled", "tuned"], 5)
     if unknown := set(args.cases) - set(cases):
-        parser.error(f"there is no case {', '.join(sorted(unknown))} on the device {device}")
+        parser.error(f"there is no case {', '.join(sorted(unknown))} on the device {device}, only {', '.join(cases)}")
     names, failed = args.cases or list(cases), False
 
     print("| ours / baseline | step, ms | speed | peak, GiB | whole process, GiB | ready, s |\n|---|---|---|---|---|---|", flush=True)

@@ -18,7 +18,7 @@ type TrainingSpeed struct {
 	TokensPerSecond float64 `json:"tokens_per_s"`
 	StepMillis      float64 `json:"step_ms"` // the mean, with the host's share
 	ReadySeconds    float64 `json:"ready_s"` // from the call to the end of the first step
-	// PeakGiB is the most that the GPU's allocator has handed out during a step; on the CPU, Go's heap.
+	// PeakGiB is the most that the GPU's allocator has handed out during a step; on the CPU, the process's resident memory.
 	PeakGiB float64 `json:"peak_gib"`
 	// ProcessGiB is all that the process holds on the device, libraries and spare room included.
 	ProcessGiB float64 `json:"process_gib"`
@@ -42,6 +42,9 @@ func benchTrain(ctx context.Context, c Config, ready func()) (speed TrainingSpee
 	start := time.Now()
 	c.Progress, c.Growth, c.Optimizer.Name = orQuiet(c.Progress), []Stage{}, cmp.Or(c.Optimizer.Name, optimizer.AdamW)
 	timed := cmp.Or(c.Steps, 30)
+	if err := arch.Within(1, mostSteps-warmupSteps, map[string]int{"steps": timed}); err != nil {
+		return speed, err
+	}
 	c.Steps, c.SaveEvery, c.SampleEvery, c.ValidateEvery = timed+warmupSteps, 0, 0, mostSteps
 	job, closeData, err := c.benchJob(ctx)
 	if err != nil {

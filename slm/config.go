@@ -43,7 +43,7 @@ type Config struct {
 	Out              string  `json:"out"`
 	SaveEvery        int     `json:"save_every"`        // steps between checkpoints
 	SaveMinutes      float64 `json:"save_minutes"`      // the most time between checkpoints; 10
-	ValidateEvery    int     `json:"validate_every"`    // steps between validations; a fifth of the run, at most 1,000
+	ValidateEvery    int     `json:"validate_every"`    // steps between validations; a fifth of the run, from 50 to 1,000
 	ValidationTokens int     `json:"validation_tokens"` // the most that one reads; by default a twentieth of the run's
 	SampleEvery      int     `json:"sample_every"`      // steps between samples of text; only at the end by default
 

@@ -2,6 +2,7 @@ package slm
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 
@@ -31,8 +32,8 @@ func fit(job *trainer.Job, limit string) (Memory, error) {
 		return job.FitInto(job.Device.FreeMemory(), false)
 	}
 	bytes, err := humanize.ParseBytes(limit)
-	if err != nil || bytes == 0 || bytes > 1<<60 {
-		return Memory{}, fmt.Errorf("memory is %q; it must be a size such as 2GiB or 500MB", limit)
+	if err != nil || bytes == 0 || bytes > 1<<60 || strings.Contains(limit, ",") { // ParseBytes would read 1,5 as 15
+		return Memory{}, fmt.Errorf("memory is %q; it must be a size such as 1.5GiB or 500MB", limit)
 	}
 	return job.FitInto(int64(bytes), true)
 }

@@ -16,12 +16,14 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/slmlab/slmlab/datasets"
 	"github.com/slmlab/slmlab/slm"
 	"github.com/slmlab/slmlab/slm/internal/runfolder"
+	"github.com/slmlab/slmlab/slm/internal/tensor"
 	"github.com/slmlab/slmlab/slm/internal/testkit"
 )
 
@@ -57,6 +59,50 @@ func TestResumingAtAnyStepIsExact(t *testing.T) {
 			}
 			sameRun(t, c.Out, want)
 		}
+	}
+}
+
+// stopping is a context that is cancelled when it has been asked `patience` times, if that is above 0.
+type stopping struct {
+	context.Context
+	cancel   func()
+	patience atomic.Int32
+}
+
+func (s *stopping) Err() error {
+	if s.patience.Add(-1) == 0 {
+		s.cancel()
+	}
+	return s.Context.Err()
+}
+
+func TestAnInterruptedValidationIsMadeUpFor(t *testing.T) {
+	c := smallRun(t, testkit.Neon())
+	c.ValidateEvery = 3
+	want := mustTrain(t, c)
+
+	c.Out = filepath.Join(t.TempDir(), "run")
+	var ctx stopping
+	ctx.Context, ctx.cancel = context.WithCancel(t.Context())
+	stopped := c
+	stopped.Progress = &listener{onStep: func(step int) {
+		if step == 2 {
+			ctx.patience.Store(2) // the trainer asks before step 3, and then while validating
+		}
+	}}
+	if _, err := slm.Train(&ctx, stopped); !errors.Is(err, context.Canceled) {
+		t.Fatalf("stopping gave the error %v", err)
+	}
+	if before := testkit.Must(runfolder.ReadMetrics(c.Out)); len(before) != 3 || before[2].ValidationLoss != nil {
+		t.Fatalf("it did not stop while validating step 3: %+v", before)
+	}
+	atStop := weightsIn(t, c.Out)
+	stopAt(t, c, 4)
+	if tensor.Checksum(weightsIn(t, filepath.Join(c.Out, "best"))) != tensor.Checksum(atStop) {
+		t.Error("best/ is not the model of step 3")
+	}
+	if got := testkit.Must(runfolder.ReadMetrics(c.Out)); len(got) != 4 || !reflect.DeepEqual(got[2].ValidationLoss, want.History[2].ValidationLoss) {
+		t.Errorf("the metrics are %+v", got)
 	}
 }
 

@@ -36,7 +36,7 @@ type Result struct {
 	ValidationLoss float64 `json:"validation_loss"`
 	Seconds        float64 `json:"train_s"`  // in all the steps; not preparing, compiling or validating
 	GrowthSeconds  float64 `json:"growth_s"` // that this call stood still at growth steps, compiling included
-	PeakGiB        float64 `json:"peak_gib"` // the most device memory in use during its last steps; on the CPU, Go's heap
+	PeakGiB        float64 `json:"peak_gib"` // the most device memory in use during its last steps; on the CPU, the process's resident memory
 	Skipped        int     `json:"skipped"`  // steps whose loss or gradient was not finite
 	Resumed        int     `json:"resumed"`  // the step from which this call went on; Steps if it had nothing to do
 	Sample         string  `json:"sample,omitempty"`

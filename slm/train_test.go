@@ -183,6 +183,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		`device is "tpu"`:       func(c *slm.Config) { c.Device = "tpu" },
 		`dtype is "fp8"`:        func(c *slm.Config) { c.DType = "fp8" },
 		"at the least":          func(c *slm.Config) { c.MemoryLimit = "1KiB" },
+		`memory is "1,5GiB"`:    func(c *slm.Config) { c.MemoryLimit = "1,5GiB" },
 		"training data":         func(c *slm.Config) { c.Batch = 100 },
 		"has no Model":          func(c *slm.Config) { c.Model = nil },
 	} {

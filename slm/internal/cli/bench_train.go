@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"os/exec"
 
 	"github.com/slmlab/slmlab/slm"
@@ -15,7 +16,10 @@ func (f whenReadyFlag) wait(e *env) error {
 	if f.WhenReady == "" {
 		return nil
 	}
-	return exec.CommandContext(e.ctx, "sh", "-c", f.WhenReady).Run()
+	if err := exec.CommandContext(e.ctx, "sh", "-c", f.WhenReady).Run(); err != nil {
+		return fmt.Errorf("the command of --when-ready, %q: %w", f.WhenReady, err)
+	}
+	return nil
 }
 
 type benchTrainCommand struct {

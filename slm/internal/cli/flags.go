@@ -50,7 +50,7 @@ type runFlags struct {
 
 	Accumulate *int    `group:"Memory" key:"accumulate" placeholder:"N" help:"Forward passes in one step."`
 	Devices    *int    `group:"Memory" key:"devices" placeholder:"N" help:"GPUs that share each batch."`
-	Recompute  *bool   `group:"Memory" key:"recompute" negatable:"" help:"Recompute each layer in the backward pass."`
+	Recompute  *bool   `group:"Memory" key:"recompute" negatable:"" help:"Recompute each layer in the backward pass, even where memory would do without."`
 	Memory     *string `group:"Memory" key:"memory" placeholder:"SIZE" help:"Fit into this much device memory, such as 2GiB."`
 	DType      *string `group:"Memory" key:"dtype" name:"dtype" placeholder:"TYPE" help:"Activations: bf16, fp32, or auto for bf16 on a GPU."`
 }

@@ -6,7 +6,6 @@ import (
 	"os"
 	"regexp"
 	"runtime"
-	"runtime/metrics"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -72,21 +71,18 @@ func (d *Device) FreeMemory() int64 {
 }
 
 // Peak runs f, and returns the most bytes that it finds in use meanwhile: those that the
-// first GPU's allocator has handed out, or on the CPU those of Go's heap.
+// first GPU's allocator has handed out, or on the CPU all that the process has resident.
 func (d *Device) Peak(f func()) (most int64) {
-	inUse, heap := bytesOnGPU, []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
-	if d.Kind == CPU {
-		inUse = func() int64 {
-			metrics.Read(heap)
-			return int64(heap[0].Value.Uint64())
-		}
+	if d.Kind == CPU { // the backend's activations are outside Go's heap, and stay from call to call
+		f()
+		return resident(residentKiB)
 	}
 	// XLA's own peak cannot be reset, and counts what it takes to tune its kernels. A call holds its memory throughout.
 	var done atomic.Bool
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		for most = inUse(); !done.Load(); time.Sleep(time.Millisecond) {
-			most = max(most, inUse())
+		for most = bytesOnGPU(); !done.Load(); time.Sleep(time.Millisecond) {
+			most = max(most, bytesOnGPU())
 		}
 	})
 	defer watching.Wait()
@@ -96,8 +92,9 @@ func (d *Device) Peak(f func()) (most int64) {
 }
 
 var (
-	anyNumber   = regexp.MustCompile(`(\d+)`)
-	residentKiB = regexp.MustCompile(`VmHWM:\s*(\d+)`)
+	anyNumber       = regexp.MustCompile(`(\d+)`)
+	residentKiB     = regexp.MustCompile(`VmRSS:\s*(\d+)`)
+	mostResidentKiB = regexp.MustCompile(`VmHWM:\s*(\d+)`)
 )
 
 // ProcessBytes returns all that the process holds on a GPU, or on the CPU its peak resident memory.
@@ -105,8 +102,13 @@ func (d *Device) ProcessBytes() int64 {
 	if d.Kind == CUDA {
 		return processBytes()
 	}
-	if resident, err := numberIn("/proc/self/status", residentKiB); err == nil {
-		return int64(resident) << 10
+	return resident(mostResidentKiB)
+}
+
+// resident returns one of Linux's figures for the process's memory. Elsewhere it is what Go's runtime holds.
+func resident(figure *regexp.Regexp) int64 {
+	if kibibytes, err := numberIn("/proc/self/status", figure); err == nil {
+		return int64(kibibytes) << 10
 	}
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)

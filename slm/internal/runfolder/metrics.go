@@ -70,6 +70,7 @@ func (f *Folder) StartLog(step int) ([]Metrics, error) {
 		return nil, err
 	}
 	history, size := parseMetrics(data, step)
+	_ = f.log.Close() // fails only if this is the first start
 	if f.log, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666); err != nil {
 		return nil, err
 	}

@@ -24,6 +24,9 @@ const (
 
 // train makes the remaining steps.
 func (t *trainer) train(ctx context.Context) error {
+	if err := t.makeUpValidation(ctx); err != nil {
+		return err
+	}
 	t.clock = time.Now()
 	for t.status.Step < t.plan.Steps {
 		if err := ctx.Err(); err != nil {
@@ -165,14 +168,15 @@ func (t *trainer) run(program *device.Program, batches []batch, leading []int, m
 
 func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
 
+func (t *trainer) due(every int) bool { return every > 0 && t.status.Step%every == 0 }
+
 // afterCall validates, logs, reports and saves, as each is due.
 func (t *trainer) afterCall(ctx context.Context, steps []runfolder.Metrics) (err error) {
 	last := t.status.Step == t.plan.Steps
-	due := func(every int) bool { return every > 0 && t.status.Step%every == 0 }
 	if last {
 		ctx = context.WithoutCancel(ctx) // a finished run has its result
 	}
-	if t.Validation != nil && (last || due(t.ValidateEvery)) {
+	if t.Validation != nil && (last || t.due(t.ValidateEvery)) {
 		t.offTheClock(func() { t.status.ValidationLoss, err = t.validate(ctx) })
 		if err != nil && ctx.Err() == nil {
 			return err
@@ -193,7 +197,7 @@ func (t *trainer) afterCall(ctx context.Context, steps []runfolder.Metrics) (err
 	if err := t.checkDivergence(last); err != nil {
 		return err
 	}
-	if due(t.ShowEvery) && !last {
+	if t.due(t.ShowEvery) && !last {
 		m, err := t.model()
 		if err != nil {
 			return err
@@ -201,45 +205,12 @@ func (t *trainer) afterCall(ctx context.Context, steps []runfolder.Metrics) (err
 		t.offTheClock(func() { t.Show(t.status.Step, m) })
 	}
 
-	best := t.status.ValidationLoss != nil && *t.status.ValidationLoss < t.bestLoss
-	if best {
-		t.bestLoss = *t.status.ValidationLoss
-	}
-	checkpoint := last || t.skippedInARow() == 0 && (due(t.SaveEvery) || time.Since(t.savedAt) >= t.SaveInterval)
+	best := t.improved()
+	checkpoint := last || t.skippedInARow() == 0 && (t.due(t.SaveEvery) || time.Since(t.savedAt) >= t.SaveInterval)
 	if t.Folder == nil || !checkpoint && !best {
 		return t.checkSaving()
 	}
 	return t.save(checkpoint, best)
-}
-
-// validate returns the mean loss of rows spread evenly over the validation set, or nil if it is not finite.
-func (t *trainer) validate(ctx context.Context) (*float64, error) {
-	program, err := t.stage.validation.wait(ctx)
-	if err != nil {
-		return nil, err
-	}
-	length, size := t.Model.Dimensions().Context, int64(t.stage.microBatch)
-	rows, sum := min(t.Validation.Len(), int64(t.plan.ValidationRows)), 0.0
-	for from := int64(0); from < rows; from += size {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		var b batch
-		for i := from; i < min(from+size, rows); i++ {
-			b.read(t.Validation, i*t.Validation.Len()/rows, length, 0)
-		}
-		losses, _, err := t.run(program, []batch{b}, []int{int(size)})
-		if err != nil {
-			return nil, err
-		}
-		for _, loss := range losses.Floats()[:len(b.keys)] {
-			sum += float64(loss)
-		}
-	}
-	if !finite(sum) {
-		return nil, nil
-	}
-	return new(sum / float64(rows)), nil
 }
 
 // skippedInARow counts the skipped steps at the end of the history.
