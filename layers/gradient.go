@@ -1,9 +1,11 @@
 package layers
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 
+	"github.com/gomlx/compute/support/xslices"
 	"github.com/gomlx/gomlx/core/autodiff"
 	. "github.com/gomlx/gomlx/core/graph"
 )
@@ -17,8 +19,7 @@ func WithGradient(y *Node, inputs []*Node, backward func(dy *Node) []*Node) *Nod
 		// on one element of each input, in a branch that is never taken.
 		hook := ScalarZero(y.Graph(), y.DType())
 		for _, input := range inputs {
-			first := Slice(input, AxisElem(0).Spacer())
-			hook = Add(hook, ConvertDType(Reshape(first), y.DType()))
+			hook = Add(hook, ConvertDType(firstElement(input), y.DType()))
 		}
 		return Where(Const(y.Graph(), true), StopGradient(y), hook)
 	})
@@ -81,26 +82,50 @@ func Recompute[T any](inputs T, f func(T) *Node) *Node {
 			return next
 		}).Interface().(T))
 	}
-	return intercept(nodes, func(dy *Node) []*Node {
-		// The barrier keeps the compiler from reusing the first call's values,
-		// and from making the second call before dy is known.
-		// Weights, which have fewer axes than activations, need no barrier: what is made of them alone may be reused.
-		rank := slices.MaxFunc(nodes, func(a, b *Node) int { return a.Rank() - b.Rank() }).Rank()
-		isWeight := func(n *Node) bool { return n.Rank() < rank }
-		held := OptimizationBarriers(append(slices.DeleteFunc(slices.Clone(nodes), isWeight), dy)...)
-		again := slices.Clone(nodes)
-		for i, node := range nodes {
-			if !isWeight(node) {
-				node, held = held[0], held[1:]
-			}
+	first := nodes
+	if interpreted(nodes[0]) { // it would make intercept's copies of the weights for all layers at once
+		newest := slices.MaxFunc(nodes, func(a, b *Node) int { return cmp.Compare(a.Id(), b.Id()) })
+		first = tiedTo(newest, nodes)
+	}
+	return intercept(first, func(dy *Node) []*Node {
+		again, dy := afterGradient(dy, nodes)
+		for i, node := range again {
 			again[i] = Identity(StopGradient(node))
 		}
-		dy = StopGradient(held[0])
+		dy = StopGradient(dy)
 		// The gradient of the sum is discarded for dy, so that the backward pass is seeded exactly.
 		seeded := IdentityWithCustomGradient(forward(again), func(_, _ *Node) *Node { return dy })
 		return autodiff.Gradient(ReduceAllSum(seeded), again...)
 	}, forward)
 }
+
+// afterGradient returns the nodes and dy in a form that keeps the backend from
+// reusing what it has computed from the nodes, and from going on before dy is known.
+func afterGradient(dy *Node, nodes []*Node) ([]*Node, *Node) {
+	if interpreted(dy) {
+		return tiedTo(dy, nodes), dy
+	}
+	// Weights, which have fewer axes than activations, need no barrier: what is made of them alone may be reused.
+	rank := slices.MaxFunc(nodes, func(a, b *Node) int { return a.Rank() - b.Rank() }).Rank()
+	isWeight := func(n *Node) bool { return n.Rank() < rank }
+	held := OptimizationBarriers(append(slices.DeleteFunc(slices.Clone(nodes), isWeight), dy)...)
+	again := slices.Clone(nodes)
+	for i, node := range nodes {
+		if !isWeight(node) {
+			again[i], held = held[0], held[1:]
+		}
+	}
+	return again, held[0]
+}
+
+// tiedTo returns copies of the nodes that cannot be made before x. It is for the Go
+// backend, whose barriers order nothing, and which may run an operator as soon as it can.
+func tiedTo(x *Node, nodes []*Node) []*Node {
+	zero := StopGradient(MulScalar(firstElement(x), 0))
+	return xslices.Map(nodes, func(node *Node) *Node { return Add(node, ConvertDType(zero, node.DType())) })
+}
+
+func firstElement(x *Node) *Node { return Reshape(Slice(x, AxisElem(0).Spacer())) }
 
 // mapFloats copies v, passing each floating-point node in it through f.
 func mapFloats(v reflect.Value, f func(*Node) *Node) reflect.Value {

@@ -85,7 +85,7 @@ func (f footprint) need(job *Job, fit Fit) Memory {
 	m := Memory{Fit: fit, Weights: 4*f.trained + size*f.frozen}
 	m.Optimizer = 4*(f.state-f.trained) + (4+size)*f.trained + size*f.frozen
 	if job.Device.Kind == device.CPU {
-		m.Optimizer += 4 * (2*f.state + f.frozen) // the backend makes a new state, and copies its results once more
+		m.Optimizer += 4 * (2*f.state + 3*(f.trained+f.frozen)) // the backend copies the state, and the weights as they are rearranged
 	} else if len(job.Growth) > 0 {
 		m.Optimizer += 4 * f.state // growing holds the old state beside the new
 	}
