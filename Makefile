@@ -31,9 +31,9 @@ test:
 test-xla: $(XLA_CPU)
 	SLMLAB_TEST_XLA_CPU=$(XLA_CPU) go test -run OnXLA ./slm
 
-# These need Python, Chromium, and a network for the first set-up.
+# These need Python, Chromium, and a network for the first set-up. Go's cache of results cannot see what their cells import.
 test-notebooks:
-	go test -tags notebooks -timeout 60m -p 1 ./kernel/... ./notebooks/...
+	go test -count=1 -tags notebooks -timeout 60m -p 1 ./kernel/... ./notebooks/...
 
 lint: $(LINTER) $(PYTHON_TOOLS)/mypy
 	go vet -tags notebooks ./...
