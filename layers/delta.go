@@ -33,8 +33,8 @@ func NewDeltaMatrix(base, rows, columns *Node) DeltaMatrix {
 	return DeltaMatrix{Joined: Concatenate([]*Node{base, columns}, 0), Rows: rows}
 }
 
-// tileWidth is a common factor of cuBLAS's wide tiles. Its gradient products
-// are about a tenth faster for 864 columns than for 832.
+// tileWidth is a multiple at which cuBLAS's tiles fit the gradient products well. It is
+// from measuring one size: on an H100, DeltaSLM's step is 1% faster with 864 columns than with 832.
 const tileWidth = 96
 
 // Tiled returns m for training with XLA; on the Go backend it changes nothing. Where the row

@@ -27,8 +27,7 @@ type Program struct {
 }
 
 // State is Parameter for an input that a call uses up: its memory becomes the
-// result at the given place, which has its shape. That saves a copy, and a GPU
-// need not be told new addresses for each call.
+// result at the given place, which has its shape. That saves a copy of it.
 func (d *Device) State(g *graph.Graph, result int, shape shapes.Shape) *graph.Node {
 	return d.Parameter(g, xlaplugin.Alias(result), shape)
 }
@@ -95,15 +94,15 @@ func (p *Program) Run(buffers []compute.Buffer, fromHost ...tensor.Tensor) (resu
 	}
 	defer Free(uploaded...)
 	inputs := p.device.byDevice(slices.Concat(buffers, uploaded))
-	if results, err = p.call(inputs, slices.Repeat(p.usesUp, p.device.Count())); err != nil {
+	if results, err = p.call(inputs); err != nil {
 		return nil, err
 	}
 	return p.device.joined(results), nil
 }
 
-func (p *Program) call(inputs []compute.Buffer, donate []bool) (results []compute.Buffer, err error) {
+func (p *Program) call(inputs []compute.Buffer) (results []compute.Buffer, err error) {
 	err = Try(func() error {
-		for _, output := range p.graph.RunWithBuffers(inputs, donate, 0) {
+		for _, output := range p.graph.RunWithBuffers(inputs, slices.Repeat(p.usesUp, p.device.Count()), 0) {
 			owner, err := output.Backend() // not p's own, where a test has wrapped that
 			if err != nil {
 				return err

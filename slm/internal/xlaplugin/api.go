@@ -129,11 +129,11 @@ type compileArgs struct {
 func slmlabCompile(pointer unsafe.Pointer) (failure unsafe.Pointer) {
 	args := (*compileArgs)(pointer)
 	client.Store(args.client)
-	code := withAliases(args.program.code.bytes())
-	key := programs.key(code, args.options.bytes())
+	key := programs.key(args.program.code.bytes(), args.options.bytes())
 	if args.result = deserialize(programs.read(key)); args.result != nil {
 		return nil
 	}
+	code := withAliases(args.program.code.bytes())
 	inC := C.CBytes(code)
 	defer C.free(inC)
 	defer func(theirs text) { args.program.code = theirs }(args.program.code) // go-xla frees that
