@@ -63,10 +63,10 @@ func (m DeltaMatrix) check(x, scale *Node) {
 	}
 }
 
-// both multiplies x by the base and z [..., order] by the row waves, and adds them up, in one product.
-func (m DeltaMatrix) both(x, z *Node) *Node {
+// input puts x, for the base, beside z [..., order], for the row waves, so that one product with Joined serves both.
+func (m DeltaMatrix) input(x, z *Node) *Node {
 	fill := dim(m.Joined, 1) - dim(m.Columns, 1) - dim(m.Columns, 0)
-	return Linear(Concatenate([]*Node{x, padded(z, -1, 0, fill)}, -1), m.Joined)
+	return Concatenate([]*Node{x, padded(z, -1, 0, fill)}, -1)
 }
 
 // DeltaLinear multiplies x [..., in] by base + ΔW without building ΔW:
@@ -79,7 +79,7 @@ func DeltaLinear(x *Node, m DeltaMatrix, scale *Node) *Node {
 	m.check(x, scale)
 	switch {
 	case m.Columns != nil:
-		return m.both(x, scaled(Linear(x, m.Columns), scale))
+		return Linear(m.input(x, scaled(Linear(x, m.Columns), scale)), m.Joined)
 	case m.Rows != nil:
 		out, order := dim(m.Rows, 0), dim(m.Rows, 1)
 		parts := Chunks(Linear(x, m.Joined), out, order)
@@ -101,11 +101,12 @@ func NormedDeltaLinear(x, gain *Node, m DeltaMatrix, scale *Node) *Node {
 		return DeltaLinear(RMSNorm(x, gain), m, scale)
 	}
 	m.check(x, scale)
-	// The small product reads x as it is, so the normed x is written only once, beside its result.
-	// XLA would copy dx out of its wider rows in order to add to it in place.
-	factor := rmsFactor(wide(x))
-	z := scaled(Linear(storedGradient(x), m.Columns), Mul(ExpandLeftToRank(scale, x.Rank()), factor))
-	return m.both(scaled(x, factor), z)
+	return Linear(normed(x, func(x, factor *Node) *Node {
+		// The small product reads x as it is, so the normed x is written only once, beside its result.
+		// XLA would copy dx out of its wider rows in order to add to it in place.
+		z := scaled(Linear(storedGradient(x), m.Columns), Mul(ExpandLeftToRank(scale, x.Rank()), factor))
+		return isolated(m.input(scaled(x, factor), z)) // or the backward pass makes it again
+	}), m.Joined)
 }
 
 // scaled is x ⊙ scale, computed in the type of scale.

@@ -125,7 +125,11 @@ func (o *Optimizer) Trained() (weights []arch.Weight) {
 // Gather stacks the gradients of the Trained weights, for Update.
 func (o *Optimizer) Gather(gradients []*Node) (stacked []*Node) {
 	for _, s := range o.stacks {
-		stacked, gradients = append(stacked, Stack(gradients[:len(s.weights)], 0)), gradients[len(s.weights):]
+		parts := gradients[:len(s.weights)]
+		if len(s.weights[0].Shape) != 2 { // XLA would make one huge kernel of many small gradients, which compiles slowly
+			parts = OptimizationBarriers(parts...)
+		}
+		stacked, gradients = append(stacked, Stack(parts, 0)), gradients[len(parts):]
 	}
 	return stacked
 }
