@@ -101,12 +101,12 @@ func NormedDeltaLinear(x, gain *Node, m DeltaMatrix, scale *Node) *Node {
 		return DeltaLinear(RMSNorm(x, gain), m, scale)
 	}
 	m.check(x, scale)
-	return Linear(normed(x, func(x, factor *Node) *Node {
-		// The small product reads x as it is, so the normed x is written only once, beside its result.
-		// XLA would copy dx out of its wider rows in order to add to it in place.
-		z := scaled(Linear(storedGradient(x), m.Columns), Mul(ExpandLeftToRank(scale, x.Rank()), factor))
-		return isolated(m.input(scaled(x, factor), z)) // or the backward pass makes it again
-	}), m.Joined)
+	// The small product reads x as it is, so the normed x is written only once, beside its result.
+	// XLA would copy dx out of its wider rows in order to add to it in place.
+	factor := rmsFactor(x)
+	z := scaled(Linear(storedGradient(x), m.Columns), Mul(ExpandLeftToRank(scale, x.Rank()), factor))
+	y := isolated(m.input(scaled(x, factor), z)) // or the backward pass makes it again
+	return Linear(WithGradient(y, []*Node{y, x}, func(dy *Node) []*Node { return []*Node{dy, throughFactor(x, factor, y, dy)} }), m.Joined)
 }
 
 // scaled is x ⊙ scale, computed in the type of scale.

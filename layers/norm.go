@@ -19,28 +19,27 @@ func RMSNorm(x, gain *Node) *Node {
 		return ConvertDType(nn.RMSNorm(y, gain, []int{x.Rank() - 1}, normEpsilon, 0, dtypes.InvalidDType), x.DType())
 	}
 	// nn.RMSNorm divides each element, where one reciprocal a row will do.
-	y = normed(y, Mul)
+	factor := rmsFactor(y)
+	y = IdentityWithCustomGradient(y, func(y, dy *Node) *Node { return Add(dy, throughFactor(y, factor, y, dy)) })
+	y = Mul(y, factor)
 	if gain != nil {
 		y = Mul(y, ExpandLeftToRank(gain, y.Rank()))
 	}
 	return ConvertDType(y, x.DType())
 }
 
-// normed returns times(x, factor), where factor [..., 1] is what RMSNorm multiplies each
-// row of x by. Each row of the result must be proportional to its factor.
-//
-// The gradient through the factor is then one sum over the result, where autodiff would make several kernels.
-func normed(x *Node, times func(x, factor *Node) *Node) *Node {
+// rmsFactor is what RMSNorm multiplies each row of x by, as [..., 1]. Its gradient is left to throughFactor.
+func rmsFactor(x *Node) *Node {
 	factor := Rsqrt(AddScalar(ReduceMean(Square(wide(x)), -1), normEpsilon))
 	if x.Rank() == 4 && dim(x, 1) > 1 {
 		// Heads go on to RoPE. XLA would give their norm a Triton kernel of its own, with a float32 result.
 		factor = isolated(factor)
 	}
-	factor = InsertAxes(StopGradient(factor), -1)
-	var pull *Node // of each row of x towards 0
-	y := times(IdentityWithCustomGradient(x, func(_, dx *Node) *Node { return Sub(dx, scaled(x, pull)) }), factor)
-	return IdentityWithCustomGradient(y, func(_, dy *Node) *Node {
-		pull = ReduceAndKeep(Mul(Mul(wide(dy), wide(y)), DivScalar(Square(factor), dim(x, -1))), ReduceSum, -1)
-		return dy
-	})
+	return InsertAxes(StopGradient(factor), -1)
+}
+
+// throughFactor returns the gradient that x gets through its rmsFactor, in one sum where autodiff makes
+// several kernels. It takes any y, with its gradient, for which scaling a row is the same as scaling its factor.
+func throughFactor(x, factor, y, dy *Node) *Node {
+	return scaled(x, ReduceAndKeep(Mul(Mul(wide(dy), wide(y)), DivScalar(Square(factor), -dim(x, -1))), ReduceSum, -1))
 }

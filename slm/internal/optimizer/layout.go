@@ -126,7 +126,7 @@ func (o *Optimizer) Trained() (weights []arch.Weight) {
 func (o *Optimizer) Gather(gradients []*Node) (stacked []*Node) {
 	for _, s := range o.stacks {
 		parts := gradients[:len(s.weights)]
-		if len(s.weights[0].Shape) != 2 { // XLA would make one huge kernel of many small gradients, which compiles slowly
+		if len(s.weights[0].Shape) == 1 { // XLA would make one huge kernel of all the vectors' gradients, which compiles slowly
 			parts = OptimizationBarriers(parts...)
 		}
 		stacked, gradients = append(stacked, Stack(parts, 0)), gradients[len(parts):]
